@@ -1,0 +1,1 @@
+"""Competitive learning in convolutional layers (Shinozaki 2019), on Chainer."""
