@@ -1,0 +1,96 @@
+"""A labelled set of pictures, held in memory."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from convcp.errors import InputError
+
+WHITE = np.float32(255)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Pictures (N, C, H, W) and their mean (C, H, W) on the 0–255 scale, with int32 labels."""
+
+    name: str
+    x_train: np.ndarray = field(repr=False)
+    t_train: np.ndarray = field(repr=False)
+    x_test: np.ndarray = field(repr=False)
+    t_test: np.ndarray = field(repr=False)
+    mean: np.ndarray = field(repr=False)
+
+    @property
+    def picture_shape(self) -> tuple[int, int, int]:
+        channels, height, width = self.x_train.shape[1:]
+        return channels, height, width
+
+    @property
+    def n_classes(self) -> int:
+        return int(max(self.t_train.max(), self.t_test.max())) + 1
+
+    @cached_property
+    def _scaled_mean(self) -> np.ndarray:
+        return np.divide(self.mean, WHITE, dtype=np.float32)
+
+    def scale(self, pictures: np.ndarray) -> np.ndarray:
+        """The network's input, pictures/255 − mean/255, as a new float32 array."""
+        # Dividing twice rounds as the original does; (pictures − mean)/255 is a bit off.
+        scaled = pictures.astype(np.float32, order="C")
+        scaled /= WHITE
+        scaled -= self._scaled_mean
+        return scaled
+
+    def fingerprint(self) -> str:
+        """A hash of the contents, whatever the set is called and however it was stored."""
+        digest = hashlib.sha256()
+        for array in (self.x_train, self.t_train, self.x_test, self.t_test, self.mean):
+            digest.update(f"{array.dtype.str}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()[:16]
+
+    def subset(self, count: int | None = None, labels: Sequence[int] | None = None) -> "Dataset":
+        """Keep `labels`, renumbered from 0 in that order, then the first `count` training samples.
+
+        The mean stays that of the whole set, so that a pre-trained stack sees the same inputs.
+        """
+        kept = self if labels is None else self._with_labels(labels)
+        if count is None:
+            return kept
+        available = len(kept.t_train)
+        if not 1 <= count <= available:
+            which = "" if labels is None else " with those labels"
+            raise InputError(
+                f"{self.name} has {available} training samples{which}, so {count} can't be used; "
+                f"ask for 1 to {available}"
+            )
+        return replace(kept, x_train=kept.x_train[:count], t_train=kept.t_train[:count])
+
+    def _with_labels(self, labels: Sequence[int]) -> "Dataset":
+        if len(labels) == 0:
+            raise InputError("the list of labels to keep is empty; name at least one")
+        known = set(np.unique(self.t_train).tolist())
+        new_label = np.full(self.n_classes, -1, np.int32)
+        for position, label in enumerate(labels):
+            if label not in known:
+                raise InputError(
+                    f"{self.name} has no training sample with label {label}; "
+                    f"choose among its labels, which run from {min(known)} to {max(known)}"
+                )
+            if new_label[label] >= 0:
+                raise InputError(f"label {label} is listed twice; list each label once")
+            new_label[label] = position
+        t_train, t_test = new_label[self.t_train], new_label[self.t_test]
+        in_train, in_test = t_train >= 0, t_test >= 0
+        if not in_test.any():
+            raise InputError(f"{self.name} has no test sample with those labels; keep more labels")
+        return replace(
+            self,
+            x_train=self.x_train[in_train],
+            t_train=t_train[in_train],
+            x_test=self.x_test[in_test],
+            t_test=t_test[in_test],
+        )

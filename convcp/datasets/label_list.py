@@ -1,0 +1,45 @@
+"""The file of labels to keep, given with -L."""
+
+import re
+from pathlib import Path
+
+from convcp.errors import InputError
+
+# Between labels: white space, punctuation, and what a spreadsheet or a printed list adds.
+WORD = re.compile(r"""[^\s,;|"'\[\]]+""")
+
+
+def read_labels(path: str | Path) -> list[int]:
+    """Whole numbers, apart by white space, commas or semicolons. A # starts a comment."""
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"can't read {path} ({error.strerror}); check the path") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    labels: dict[int, int] = {}
+    for number, line in enumerate(text.splitlines(), start=1):
+        for word in WORD.findall(line.partition("#")[0]):
+            label = _parse_label(word)
+            if label is None:
+                raise InputError(
+                    f"{path}, line {number}: {word[:30]!r} is not a label; write only class "
+                    "numbers such as 3 5 8, and start other text with #"
+                )
+            if label in labels:
+                raise InputError(
+                    f"{path}, line {number}: label {label} is already on line {labels[label]}; "
+                    "list each label once"
+                )
+            labels[label] = number
+    if not labels:
+        raise InputError(f"{path} lists no labels; write class numbers such as 3 5 8 in it")
+    return list(labels)
+
+
+def _parse_label(word: str) -> int | None:
+    try:
+        value = float(word)  # numpy.savetxt writes 3 as 3.000000000000000000e+00.
+    except ValueError:
+        return None
+    return int(value) if value.is_integer() and value >= 0 else None

@@ -1,0 +1,86 @@
+"""The original's data file: an npz with X_train, T_train, X_test, T_test and X_mean."""
+
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from convcp.datasets.checks import Part, finite_range, make_dataset
+from convcp.datasets.dataset import Dataset
+from convcp.errors import InputError
+
+REQUIRED_KEYS = ("X_train", "T_train", "X_test", "T_test")
+MEAN_KEY = "X_mean"
+# The stored mean may be that of a larger set. The two scales are a factor of 255 apart.
+BRIGHTNESS_TOLERANCE = 4
+
+
+def read_npz(path: Path) -> Dataset:
+    arrays = _read_arrays(path)
+    train, test = (
+        Part(arrays[f"X_{part}"], arrays[f"T_{part}"], f"X_{part} in {path}", f"T_{part} in {path}")
+        for part in ("train", "test")
+    )
+    dataset = make_dataset(path.stem, train, test)
+    if MEAN_KEY not in arrays:
+        return dataset
+    mean = _settle_mean(arrays[MEAN_KEY], dataset.mean, f"{MEAN_KEY} in {path}")
+    return replace(dataset, mean=mean)
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    layout = f"save {', '.join(REQUIRED_KEYS)} with numpy.savez"
+    with path.open("rb") as file:
+        try:
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        except zipfile.BadZipFile as error:
+            raise InputError(
+                f"{path} is cut off or is not an npz file; copy it again, or {layout} "
+                "(for MNIST or CIFAR-10 files, give their folder)"
+            ) from error
+        with archive:
+            if missing := [key for key in REQUIRED_KEYS if key not in archive.files]:
+                raise InputError(
+                    f"{path} lacks {', '.join(missing)} (it has {archive.files[:8]}); {layout}"
+                )
+            keys = [key for key in (*REQUIRED_KEYS, MEAN_KEY) if key in archive.files]
+            return {key: _read_array(archive, key, f"{key} in {path}") for key in keys}
+
+
+def _read_array(archive: np.lib.npyio.NpzFile, key: str, source: str) -> np.ndarray:
+    try:
+        return np.asarray(archive[key])
+    except MemoryError as error:
+        raise InputError(
+            f"{source} does not fit in memory; save it as uint8, or smaller"
+        ) from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "allow_pickle" in str(error):
+            raise InputError(
+                f"{source} is a pickled array of objects, and pickles are never loaded; "
+                "save it as one numeric array, such as numpy.stack(pictures)"
+            ) from error
+        raise InputError(f"{source} is cut off or damaged; copy or save the file again") from error
+
+
+def _settle_mean(stored: np.ndarray, measured: np.ndarray, source: str) -> np.ndarray:
+    """The stored mean on the 0–255 scale. The file doesn't say its scale; the pictures do."""
+    remedy = "save X_train.mean(axis=0) there, or leave it out to have it computed"
+    finite_range(stored, source)
+    if stored.squeeze().shape not in (measured.squeeze().shape, (measured.size,)):
+        raise InputError(
+            f"{source} has shape {stored.shape}, but the pictures are {measured.shape}; {remedy}"
+        )
+    stored = stored.reshape(measured.shape).astype(np.float64)
+    if not stored.any():  # No centring, on either scale.
+        return stored.astype(np.float32)
+    brightness = measured.mean()
+    for mean in (stored, stored * 255):
+        if brightness / BRIGHTNESS_TOLERANCE <= mean.mean() <= brightness * BRIGHTNESS_TOLERANCE:
+            return np.ascontiguousarray(mean, np.float32)
+    raise InputError(
+        f"{source} averages {stored.mean():.3g}, which fits the training pictures' "
+        f"{brightness:.3g} on neither the 0–255 nor the 0–1 scale; {remedy}"
+    )
