@@ -1,0 +1,204 @@
+"""The convcp-reproduce command."""
+
+import argparse
+import contextlib
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from tqdm import tqdm
+
+from convcp.errors import InputError
+from experiments.framework.context import Context
+from experiments.framework.experiment import (
+    SCALES,
+    Experiment,
+    experiment_names,
+    load_experiment,
+    section_of,
+)
+from experiments.framework.hardware import describe_gpu
+from experiments.framework.layout import Block
+from experiments.framework.report import write_report
+from experiments.framework.results import WORK_FOLDER, read_results, updating_results
+from experiments.framework.selection import choose
+from experiments.framework.terminal import format_block, format_table
+
+PROGRAM = "convcp-reproduce"
+INTERRUPTED = 130  # The shell's status for Ctrl-C.
+MAX_SEED = 2**31 - 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        options = _parser().parse_intermixed_args(argv)
+        names = _chosen_names(options)
+        if options.list:
+            return _list(names if options.names else experiment_names())
+        return _run_all(names, options)
+    except InputError as error:
+        _complain(str(error))
+    except OSError as error:
+        _complain(f"{error}; check that --out is a writable folder with room")
+    except KeyboardInterrupt:
+        _complain("interrupted; the results so far are saved")
+        return INTERRUPTED
+    return 1
+
+
+def run_as_script(file: str) -> NoReturn:
+    """The body of `python -m experiments.NAME`. Call it with `__file__`."""
+    sys.exit(main([Path(file).stem, *sys.argv[1:]]))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see --help")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog=PROGRAM,
+        description="Regenerate the papers' tables and figures, and gather them in index.html. "
+        "Runs into the same folder add up.",
+    )
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="experiments to run (default: all but studies)")
+    add(
+        "--scale",
+        choices=SCALES,
+        default="quick",
+        help="quick (default): bundled data, no network; laptop: full MNIST and CIFAR-10, "
+        "shortened where it takes over an hour; paper: the published schedules",
+    )
+    add("--out", type=Path, default="results", metavar="DIR", help="default: %(default)s")
+    add("--seed", type=int, default=0, metavar="N", help="the first seed (default: %(default)s)")
+    add("--gpu", type=int, default=-1, metavar="ID", help="the GPU to use (default: the CPU)")
+    add("--dataset", action="append", default=[], help="only this data set's cells; may repeat")
+    add("--method", action="append", default=[], help="only this method's cells; may repeat")
+    add("--studies", action="store_true", help="also run the studies beyond the papers")
+    add("--list", action="store_true", help="show each experiment with its cost, and run nothing")
+    return parser
+
+
+def _chosen_names(options: argparse.Namespace) -> list[str]:
+    known = experiment_names()
+    for name in options.names:
+        if name not in known:
+            raise InputError(f"there is no experiment {name!r}; choose from {', '.join(known)}")
+    names = options.names or [name for name in known if not section_of(name).on_request]
+    studies = [name for name in known if options.studies and section_of(name).on_request]
+    return list(dict.fromkeys(names + studies))
+
+
+def _load(names: list[str]) -> tuple[dict[str, Experiment], dict[str, str]]:
+    """The experiments that can be imported, and why each of the others can't."""
+    loaded, failures = {}, {}
+    for name in names:
+        try:
+            loaded[name] = load_experiment(name)
+        except Exception as error:
+            failures[name] = _explain(name, error)
+    return loaded, failures
+
+
+def _list(names: list[str]) -> int:
+    loaded, failures = _load(names)
+    rows = [(name, *map(each.cost_at, SCALES), each.title) for name, each in loaded.items()]
+    print(format_table(("Experiment", *SCALES, "Title"), rows))
+    print("\nCosts are for two cores. Studies run only when named, or with --studies.")
+    for name, each in loaded.items():
+        for flag, choices in (("--dataset", each.datasets), ("--method", each.methods)):
+            if len(choices) > 1:
+                print(f"\n{name} {flag}", *choices, sep="\n  ")
+    return 1 if failures else 0
+
+
+def _with_chosen_cells(
+    loaded: dict[str, Experiment], options: argparse.Namespace
+) -> dict[str, Experiment]:
+    """Drop the experiments in which --method and --dataset pick nothing."""
+    for kind, typed in (("dataset", options.dataset), ("method", options.method)):
+        offered = {name: getattr(each, f"{kind}s") for name, each in loaded.items()}
+        for text in typed:
+            if not any(choose(names, [text]) for names in offered.values()):
+                choices = dict.fromkeys(name for names in offered.values() for name in names)
+                remedy = f"choose from {', '.join(map(repr, choices))}" if choices else "omit it"
+                raise InputError(f"--{kind} {text!r} picks nothing in these experiments; {remedy}")
+        if typed:
+            loaded = {name: each for name, each in loaded.items() if choose(offered[name], typed)}
+    return loaded
+
+
+def _run_all(names: list[str], options: argparse.Namespace) -> int:
+    if not 0 <= options.seed <= MAX_SEED:
+        raise InputError(f"--seed {options.seed} is out of range; choose from 0 to {MAX_SEED}")
+    if options.gpu >= 0:
+        describe_gpu(options.gpu)  # Refuses a missing GPU before any work is done.
+    loaded, failures = _load(names)
+    chosen = _with_chosen_cells(loaded, options)
+    if skipped := [name for name in loaded if name in options.names and name not in chosen]:
+        _complain(f"skipping {', '.join(skipped)}, in which --method and --dataset pick nothing")
+    out = options.out.expanduser()
+    (out / WORK_FOLDER).mkdir(parents=True, exist_ok=True)
+    for name, failure in failures.items():
+        _record_failure(out, name, options.scale, failure)
+    failed = list(failures)
+    report = write_report(out)
+    for name, experiment in chosen.items():
+        gpu = options.gpu if section_of(name).uses_gpu else -1
+        context = Context(
+            name, experiment, out, options.scale, options.seed, gpu, options.method, options.dataset
+        )
+        try:
+            if not _run_one(context):
+                failed.append(name)
+        finally:
+            write_report(out)
+    print(f"Report: {report}" + (f" (failed: {', '.join(failed)})" if failed else ""))
+    return 1 if failed else 0
+
+
+def _run_one(context: Context) -> bool:
+    """Run an experiment and print its table. Whether it succeeded."""
+    name, scale, experiment = context.name, context.scale, context.experiment
+    print(f"== {name}: {experiment.title} ({scale} scale, {experiment.cost_at(scale)})", flush=True)
+    start = time.monotonic()
+    try:
+        context.run()
+    except KeyboardInterrupt:
+        _record_failure(context.out, name, scale, "it was interrupted")
+        raise
+    except Exception as error:
+        _record_failure(context.out, name, scale, _explain(name, error))
+        return False
+    if (results := read_results(context.out, name)) and (
+        text := format_block(Block(results, scale))
+    ):
+        print(text)
+    print(f"Done in {tqdm.format_interval(time.monotonic() - start)}.\n", flush=True)
+    return True
+
+
+def _explain(name: str, error: Exception) -> str:
+    """Tell the user of a failure, and return its line. Only a fault of ours gets a traceback."""
+    if isinstance(error, InputError):
+        line = str(error)
+    else:
+        traceback.print_exception(error)
+        line = f"{type(error).__name__}: {error}"
+    _complain(f"{name}: {line}")
+    return line
+
+
+def _record_failure(out: Path, name: str, scale: str, failure: str) -> None:
+    # An unreadable NAME.json is left as it is, and the report names it.
+    with contextlib.suppress(InputError), updating_results(out, name) as results:
+        results.failures[scale] = failure
+
+
+def _complain(line: str) -> None:
+    print(f"{PROGRAM}: {line}", file=sys.stderr)

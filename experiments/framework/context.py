@@ -1,0 +1,175 @@
+"""What a running experiment is told, and how it records what it finds."""
+
+import datetime
+import io
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from experiments.framework.experiment import Experiment, section_of
+from experiments.framework.hardware import describe_cpu, describe_gpu
+from experiments.framework.results import (
+    WORK_FOLDER,
+    Finding,
+    Row,
+    SavedFigure,
+    figure_path,
+    updating_results,
+    write_atomically,
+)
+from experiments.framework.selection import choose
+from experiments.published import PUBLISHED
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FIGURE_DPI = 160
+NOT_MEASURED_YET = "no run at this scale has measured it"
+
+Named = TypeVar("Named", SavedFigure, Finding)
+
+
+@dataclass(frozen=True)
+class Context:
+    """One run of one experiment. What it records is on disk at once, and outlasts a failure."""
+
+    name: str
+    experiment: Experiment
+    out: Path
+    scale: str = "quick"
+    seed: int = 0
+    gpu: int = -1
+    typed_methods: Sequence[str] = ()
+    typed_datasets: Sequence[str] = ()
+
+    @property
+    def work(self) -> Path:
+        """A folder for trained stacks and checkpoints, shared by all experiments and scales."""
+        folder = self.out / WORK_FOLDER
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    @property
+    def command(self) -> str:
+        """The command that repeats this run."""
+        words = ["convcp-reproduce", self.name, "--scale", self.scale, "--seed", str(self.seed)]
+        for flag, typed in (("--method", self.typed_methods), ("--dataset", self.typed_datasets)):
+            words += [word for text in typed for word in (flag, text)]
+        return shlex.join(words + (["--gpu", str(self.gpu)] if self.gpu >= 0 else []))
+
+    def seeds(self, count: int) -> list[int]:
+        return list(range(self.seed, self.seed + count))
+
+    def wants(self, method: str | None = None, dataset: str | None = None) -> bool:
+        """Whether --method and --dataset leave this row, column or cell in the run."""
+        return _is_chosen(method, self.experiment.methods, self.typed_methods) and _is_chosen(
+            dataset, self.experiment.datasets, self.typed_datasets
+        )
+
+    def measured(
+        self,
+        method: str,
+        dataset: str,
+        metric: str,
+        values: ArrayLike,
+        *,
+        protocol: str,
+        comparable: bool,
+        seeds: Sequence[int] | None = None,
+    ) -> None:
+        """Record a cell from its value in each run: their mean, and their standard deviation.
+
+        `comparable` says that data and schedule are the published ones. `seeds` defaults to
+        `self.seeds(len(values))`.
+        """
+        runs = np.atleast_1d(np.asarray(values, float))
+        if runs.ndim != 1 or runs.size == 0 or not np.isfinite(runs).all():
+            raise ValueError(f"{method} on {dataset}: expected a finite value per run, not {runs}")
+        full_size = self.scale != "quick" or section_of(self.name).full_size_when_quick
+        row = replace(
+            self._empty_row(method, dataset, metric),
+            measured=float(runs.mean()),
+            spread=float(runs.std(ddof=1)) if len(runs) > 1 else None,
+            runs=len(runs),
+            protocol=protocol,
+            comparable=bool(comparable) and full_size,
+            values=runs.tolist(),
+            seeds=self.seeds(len(runs)) if seeds is None else [int(seed) for seed in seeds],
+            command=self.command,
+            hardware=describe_cpu() + (f", {describe_gpu(self.gpu)}" if self.gpu >= 0 else ""),
+            date=datetime.date.today().isoformat(),
+        )
+        self._add_row(row)
+
+    def not_run(self, method: str, dataset: str, metric: str, reason: str) -> None:
+        """Record why a cell is empty. An earlier run's measurement of it stays."""
+        self._add_row(replace(self._empty_row(method, dataset, metric), reason=reason))
+
+    def figure(self, figure: "Figure", caption: str, name: str = "") -> None:
+        """Save a matplotlib figure as PNG and PDF. Names tell an experiment's figures apart."""
+        if not re.fullmatch(r"[\w.-]*", name):
+            raise ValueError(f"a figure's name becomes part of a file name, and {name!r} can't")
+        saved = SavedFigure(self.scale, name, caption, self.command)
+        files = {"png": io.BytesIO(), "pdf": io.BytesIO()}
+        for extension, file in files.items():
+            figure.savefig(file, format=extension, dpi=FIGURE_DPI, bbox_inches="tight")
+        with updating_results(self.out, self.name) as results:
+            for extension, file in files.items():
+                write_atomically(
+                    figure_path(self.out, self.name, saved, extension), file.getvalue()
+                )
+            results.figures = _with(results.figures, saved)
+
+    def finding(self, text: str, name: str = "") -> None:
+        """Record a sentence to stand above the table, such as a verdict. Names tell them apart."""
+        with updating_results(self.out, self.name) as results:
+            results.findings = _with(results.findings, Finding(self.scale, name, text))
+
+    def run(self) -> None:
+        """Run the experiment. Each published cell gets a row first, so that none goes missing."""
+        with updating_results(self.out, self.name) as results:
+            results.title, results.description = self.experiment.title, self.experiment.description
+            # This stays if the process is killed.
+            results.failures[self.scale] = "it is still running, or was killed"
+            for cell in PUBLISHED.get(self.name, {}):
+                if results.find_row(self.scale, cell) is None:
+                    results.add_row(replace(self._empty_row(*cell), reason=NOT_MEASURED_YET))
+        self.experiment.run(self)
+        with updating_results(self.out, self.name) as results:
+            results.failures.pop(self.scale, None)
+
+    def _empty_row(self, method: str, dataset: str, metric: str) -> Row:
+        row = Row(method=method, dataset=dataset, metric=metric, scale=self.scale)
+        if published := PUBLISHED.get(self.name, {}).get(row.cell):
+            value, spread, footnote = published
+            return replace(row, published=value, published_spread=spread, footnote=footnote)
+        return row
+
+    def _add_row(self, row: Row) -> None:
+        methods, datasets = self.experiment.methods, self.experiment.datasets
+        with updating_results(self.out, self.name) as results:
+            results.add_row(row)
+            results.rows.sort(
+                key=lambda each: (_place(each.method, methods), _place(each.dataset, datasets))
+            )
+
+
+def _is_chosen(name: str | None, declared: Sequence[str], typed: Sequence[str]) -> bool:
+    if name is not None and name not in declared:
+        raise ValueError(f"{name!r} is not among those that the Experiment declares: {declared}")
+    return name is None or name in choose(declared, typed)
+
+
+def _place(name: str, declared: Sequence[str]) -> int:
+    return declared.index(name) if name in declared else len(declared)
+
+
+def _with(items: list[Named], new: Named) -> list[Named]:
+    """The list with `new` in place of the item of the same scale and name, or else at its end."""
+    return list({(item.scale, item.name): item for item in (*items, new)}.values())

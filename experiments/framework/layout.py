@@ -1,0 +1,109 @@
+"""An experiment's results at one scale, arranged for reading. Terminal and page share this."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from experiments.framework.experiment import SCALES, section_of
+from experiments.framework.results import Results, Row, SavedFigure
+
+REDUCED_SIZE = (
+    "Bundled data and a short schedule. These numbers are not comparable with published ones."
+)
+
+
+class Column(NamedTuple):
+    dataset: str
+    metric: str
+    has_published: bool
+
+
+@dataclass(frozen=True)
+class Block:
+    results: Results
+    scale: str
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return [row for row in self.results.rows if row.scale == self.scale]
+
+    @property
+    def measured_rows(self) -> list[Row]:
+        return [row for row in self.rows if row.measured is not None]
+
+    @property
+    def figures(self) -> list[SavedFigure]:
+        return [figure for figure in self.results.figures if figure.scale == self.scale]
+
+    @property
+    def findings(self) -> list[str]:
+        return [finding.text for finding in self.results.findings if finding.scale == self.scale]
+
+    @property
+    def failure(self) -> str | None:
+        return self.results.failures.get(self.scale)
+
+    @property
+    def caveat(self) -> str | None:
+        reduced = self.scale == "quick" and not section_of(self.results.name).full_size_when_quick
+        return REDUCED_SIZE if reduced and self.measured_rows else None
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(row.method for row in self.rows))
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """In order of appearance, with each data set's columns side by side."""
+        datasets = list(dict.fromkeys(row.dataset for row in self.rows))
+        heads = dict.fromkeys((row.dataset, row.metric) for row in self.rows)
+        published = {(row.dataset, row.metric) for row in self.rows if row.published is not None}
+        ordered = sorted(heads, key=lambda head: datasets.index(head[0]))
+        return [Column(*head, has_published=head in published) for head in ordered]
+
+    @cached_property
+    def notes(self) -> dict[str, int]:
+        """Each footnote, and each reason for an empty cell, with its number."""
+        texts = (text for row in self.rows for text in (row.footnote, reason_text(row)) if text)
+        return {text: number for number, text in enumerate(dict.fromkeys(texts), start=1)}
+
+    def row(self, method: str, column: Column) -> Row | None:
+        return self.results.find_row(self.scale, (method, column.dataset, column.metric))
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether larger scales have measured and drawn everything that this one has."""
+        larger = [Block(self.results, scale) for scale in SCALES[SCALES.index(self.scale) + 1 :]]
+        theirs = set().union(*(block._contents for block in larger))
+        return bool(theirs) and self._contents <= theirs and not self.failure
+
+    @property
+    def _contents(self) -> set[object]:
+        return {row.cell for row in self.measured_rows} | {each.name for each in self.figures}
+
+
+def blocks_of(results: Results) -> list[Block]:
+    """A block for each scale that was run, the largest first."""
+    blocks = (Block(results, scale) for scale in reversed(SCALES))
+    return [each for each in blocks if each.rows or each.figures or each.findings or each.failure]
+
+
+def is_incomparable(row: Row) -> bool:
+    return row.measured is not None and row.published is not None and not row.comparable
+
+
+def reason_text(row: Row) -> str | None:
+    return row.reason and f"Not run: {row.reason.rstrip('.')}."
+
+
+def number_text(value: float, spread: float | None, metric: str) -> str:
+    numbers = (value,) if spread is None else (value, spread)
+    if "%" in metric:
+        return " ± ".join(f"{number:.2f}" for number in numbers)
+    return " ± ".join(f"{x:.2g}" if abs(x) < 1 else f"{round(x, 2):,.12g}" for x in numbers)
+
+
+def seeds_text(seeds: list[int]) -> str:
+    if len(seeds) > 3 and seeds == list(range(seeds[0], seeds[0] + len(seeds))):
+        return f"{seeds[0]}–{seeds[-1]}"
+    return ", ".join(map(str, seeds))

@@ -1,0 +1,61 @@
+"""index.html: all results in a folder on one page that needs no other file."""
+
+import base64
+import datetime
+from functools import partial
+from pathlib import Path
+
+import jinja2
+
+from convcp.errors import InputError
+from experiments.framework import layout
+from experiments.framework.experiment import SECTIONS, Section, experiment_names, section_of
+from experiments.framework.results import (
+    Results,
+    SavedFigure,
+    figure_path,
+    folder_lock,
+    read_results,
+    write_atomically,
+)
+
+
+def write_report(out: Path) -> Path:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    path = out / "index.html"
+    with folder_lock(out):
+        sections, unreadable = _gather(out)
+        page = environment.get_template("report.html").render(
+            sections=sections,
+            unreadable=unreadable,
+            layout=layout,
+            embedded=partial(_embedded, out),
+            date=datetime.date.today().isoformat(),
+        )
+        write_atomically(path, page.encode())
+    return path
+
+
+def _gather(out: Path) -> tuple[dict[Section, list[Results]], list[str]]:
+    sections: dict[Section, list[Results]] = {section: [] for section in SECTIONS}
+    unreadable = []
+    for name in experiment_names():
+        try:
+            if results := read_results(out, name):
+                sections[section_of(name)].append(results)
+        except InputError as error:
+            unreadable.append(str(error))
+    return {section: found for section, found in sections.items() if found}, unreadable
+
+
+def _embedded(out: Path, experiment: str, figure: SavedFigure) -> str | None:
+    path = figure_path(out, experiment, figure, "png")
+    if not path.is_file():
+        return None
+    return f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"

@@ -1,0 +1,44 @@
+"""Results as plain text, with each published number beside the measured one."""
+
+import textwrap
+from collections.abc import Sequence
+
+from experiments.framework.layout import Block, is_incomparable, number_text, reason_text
+from experiments.framework.results import Row
+
+WIDTH = 100
+
+
+def format_block(block: Block) -> str:
+    lines = [_wrap(text) for text in (block.caveat, *block.findings) if text]
+    if block.rows:
+        head = ("Method", "Data", "Metric", "Published", "Measured", "")
+        cells = [(*row.cell, _published(row, block), *_measured(row, block)) for row in block.rows]
+        lines.append(format_table(head, cells))
+        lines += [_wrap(f"[{number}] {text}", "    ") for text, number in block.notes.items()]
+    return "\n".join(lines)
+
+
+def format_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
+    rule = ["-" * width if title else "" for title, width in zip(head, widths, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, rule, *rows))
+
+
+def _published(row: Row, block: Block) -> str:
+    if row.published is None:
+        return "-"
+    mark = f" [{block.notes[row.footnote]}]" if row.footnote else ""
+    return number_text(row.published, row.published_spread, row.metric) + mark
+
+
+def _measured(row: Row, block: Block) -> tuple[str, str]:
+    if row.measured is None:
+        reason = reason_text(row)
+        return f"not run [{block.notes[reason]}]" if reason else "not run", ""
+    remark = "not comparable" if is_incomparable(row) else ""
+    return number_text(row.measured, row.spread, row.metric), remark
+
+
+def _wrap(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
