@@ -79,8 +79,7 @@ def download(source: Source, file: str, folder: Path) -> None:
             fetch = pooch.HTTPDownloader(bar, chunk_size=2**16, timeout=TIMEOUT_SECONDS)
             pooch.retrieve(url, f"sha256:{source.sha256[file]}", file, folder, downloader=fetch)
     except HTTPError as error:
-        status = error.response.status_code
-        raise InputError(f"{url} answered with error {status}; {remedy}") from error
+        raise InputError(f"the server refused a download ({error}); {remedy}") from error
     except RequestException as error:
         raise InputError(
             f"can't download {url}: no connection, or it broke off; check the network and {remedy}"

@@ -15,6 +15,8 @@ REQUIRED_KEYS = ("X_train", "T_train", "X_test", "T_test")
 MEAN_KEY = "X_mean"
 # The stored mean may be that of a larger set. The two scales are a factor of 255 apart.
 BRIGHTNESS_TOLERANCE = 4
+# RuntimeError is zipfile's answer to an unknown version, compression or encryption flag.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
 
 def read_npz(path: Path) -> Dataset:
@@ -35,7 +37,7 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     with path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-        except zipfile.BadZipFile as error:
+        except DAMAGE as error:
             raise InputError(
                 f"{path} is cut off or is not an npz file; copy it again, or {layout} "
                 "(for MNIST or CIFAR-10 files, give their folder)"
@@ -56,7 +58,7 @@ def _read_array(archive: np.lib.npyio.NpzFile, key: str, source: str) -> np.ndar
         raise InputError(
             f"{source} does not fit in memory; save it as uint8, or smaller"
         ) from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGE as error:
         if "allow_pickle" in str(error):
             raise InputError(
                 f"{source} is a pickled array of objects, and pickles are never loaded; "
