@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BACKGROUND = 255
+ZERO_LEVEL = 115  # The brightest weight gets twice this, and still stands out from the ground.
 # A saved picture is enlarged to about this size, and a weight to at least this many pixels.
 SAVED_SIDE = 1024
 MIN_ZOOM = 4
@@ -23,11 +24,11 @@ def filter_mosaic(weights: np.ndarray) -> np.ndarray:
 
     One input channel is grey. Otherwise red, green and blue are the means of channels 0::3, 1::3
     and 2::3. Each filter is scaled by itself: zero is mid-grey, and its largest magnitude is black
-    or white.
+    or nearly white.
     """
     colours = _colours(_checked(weights))
     peak = np.abs(colours).max(axis=(1, 2, 3), keepdims=True)
-    tiles = np.rint(127.5 * (1 + colours / np.where(peak > 0, peak, 1))).astype(np.uint8)
+    tiles = np.rint(ZERO_LEVEL * (1 + colours / np.where(peak > 0, peak, 1))).astype(np.uint8)
 
     count, height, width, _ = tiles.shape
     columns = _column_count(count, height + 1, width + 1)

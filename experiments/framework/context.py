@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from experiments.framework.experiment import Experiment, section_of
 from experiments.framework.hardware import describe_cpu, describe_gpu
 from experiments.framework.results import (
+    FIGURE_DPI,
     WORK_FOLDER,
     Finding,
     Row,
@@ -29,8 +30,7 @@ from experiments.published import PUBLISHED
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FIGURE_DPI = 160
-NOT_MEASURED_YET = "no run at this scale has measured it"
+NOT_MEASURED_YET = "not part of any run at this scale so far"
 
 Named = TypeVar("Named", SavedFigure, Finding)
 
@@ -152,11 +152,13 @@ class Context:
         return row
 
     def _add_row(self, row: Row) -> None:
-        methods, datasets = self.experiment.methods, self.experiment.datasets
         with updating_results(self.out, self.name) as results:
             results.add_row(row)
+            # The declared order, then that of appearance.
+            methods = [*self.experiment.methods, *(each.method for each in results.rows)]
+            datasets = [*self.experiment.datasets, *(each.dataset for each in results.rows)]
             results.rows.sort(
-                key=lambda each: (_place(each.method, methods), _place(each.dataset, datasets))
+                key=lambda each: (methods.index(each.method), datasets.index(each.dataset))
             )
 
 
@@ -166,10 +168,6 @@ def _is_chosen(name: str | None, declared: Sequence[str], typed: Sequence[str]) 
     return name is None or name in choose(declared, typed)
 
 
-def _place(name: str, declared: Sequence[str]) -> int:
-    return declared.index(name) if name in declared else len(declared)
-
-
 def _with(items: list[Named], new: Named) -> list[Named]:
     """The list with `new` in place of the item of the same scale and name, or else at its end."""
-    return list({(item.scale, item.name): item for item in (*items, new)}.values())
+    return list({(item.scale, item.name): item for item in items + [new]}.values())

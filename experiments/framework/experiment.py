@@ -27,6 +27,10 @@ class Experiment:
     methods: Sequence[str] = ()
     datasets: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.cost, str) and set(self.cost) != set(SCALES):
+            raise ValueError(f"cost must be one text, or have a text for each of {SCALES}")
+
     def cost_at(self, scale: str) -> str:
         return self.cost if isinstance(self.cost, str) else self.cost[scale]
 

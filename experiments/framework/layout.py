@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from experiments.framework.experiment import SCALES, section_of
@@ -62,10 +63,10 @@ class Block:
         return [Column(*head, has_published=head in published) for head in ordered]
 
     @cached_property
-    def notes(self) -> dict[str, int]:
-        """Each footnote, and each reason for an empty cell, with its number."""
+    def notes(self) -> dict[str, str]:
+        """Each footnote, and each reason for an empty cell, with its letter."""
         texts = (text for row in self.rows for text in (row.footnote, reason_text(row)) if text)
-        return {text: number for number, text in enumerate(dict.fromkeys(texts), start=1)}
+        return {text: _letters(index) for index, text in enumerate(dict.fromkeys(texts))}
 
     def row(self, method: str, column: Column) -> Row | None:
         return self.results.find_row(self.scale, (method, column.dataset, column.metric))
@@ -80,6 +81,11 @@ class Block:
     @property
     def _contents(self) -> set[object]:
         return {row.cell for row in self.measured_rows} | {each.name for each in self.figures}
+
+
+def _letters(index: int) -> str:
+    """a … z, aa, ab, …: a raised digit after a number would read as a power."""
+    return (_letters(index // 26 - 1) if index >= 26 else "") + ascii_lowercase[index % 26]
 
 
 def blocks_of(results: Results) -> list[Block]:

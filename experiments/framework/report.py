@@ -4,13 +4,16 @@ import base64
 import datetime
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
+from PIL import Image
 
 from convcp.errors import InputError
 from experiments.framework import layout
 from experiments.framework.experiment import SECTIONS, Section, experiment_names, section_of
 from experiments.framework.results import (
+    FIGURE_DPI,
     Results,
     SavedFigure,
     figure_path,
@@ -18,6 +21,13 @@ from experiments.framework.results import (
     read_results,
     write_atomically,
 )
+
+PAGE_DPI = 110  # A figure's 10-point labels come out about as large as the page's text.
+
+
+class Embedded(NamedTuple):
+    uri: str
+    width: int
 
 
 def write_report(out: Path) -> Path:
@@ -54,8 +64,11 @@ def _gather(out: Path) -> tuple[dict[Section, list[Results]], list[str]]:
     return {section: found for section, found in sections.items() if found}, unreadable
 
 
-def _embedded(out: Path, experiment: str, figure: SavedFigure) -> str | None:
+def _embedded(out: Path, experiment: str, figure: SavedFigure) -> Embedded | None:
     path = figure_path(out, experiment, figure, "png")
-    if not path.is_file():
+    try:
+        with Image.open(path) as picture:
+            width = picture.width * PAGE_DPI // FIGURE_DPI
+    except OSError:
         return None
-    return f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return Embedded(f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}", width)

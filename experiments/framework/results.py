@@ -13,11 +13,12 @@ from convcp.errors import InputError
 
 FORMAT_VERSION = 1
 WORK_FOLDER = "work"
+FIGURE_DPI = 160
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One cell of a table at one scale. If it wasn't run, `measured` is None and `reason` is set."""
+    """One cell of a table at one scale. If it wasn't run, `reason` says why."""
 
     method: str
     dataset: str

@@ -15,7 +15,7 @@ def format_block(block: Block) -> str:
         head = ("Method", "Data", "Metric", "Published", "Measured", "")
         cells = [(*row.cell, _published(row, block), *_measured(row, block)) for row in block.rows]
         lines.append(format_table(head, cells))
-        lines += [_wrap(f"[{number}] {text}", "    ") for text, number in block.notes.items()]
+        lines += [_wrap(f"[{mark}] {text}", "    ") for text, mark in block.notes.items()]
     return "\n".join(lines)
 
 
