@@ -7,6 +7,8 @@ from convcp.errors import InputError
 
 # Between labels: white space, punctuation, and what a spreadsheet or a printed list adds.
 WORD = re.compile(r"""[^\s,;|"'\[\]]+""")
+# A spreadsheet's #N/A or #REF! stands where a label should, and is no comment.
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 
 
 def read_labels(path: str | Path) -> list[int]:
@@ -19,7 +21,7 @@ def read_labels(path: str | Path) -> list[int]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     labels: dict[int, int] = {}
     for number, line in enumerate(text.splitlines(), start=1):
-        for word in WORD.findall(line.partition("#")[0]):
+        for word in WORD.findall(COMMENT.sub("", line)):
             label = _parse_label(word)
             if label is None:
                 raise InputError(

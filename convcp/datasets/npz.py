@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -15,8 +16,9 @@ REQUIRED_KEYS = ("X_train", "T_train", "X_test", "T_test")
 MEAN_KEY = "X_mean"
 # The stored mean may be that of a larger set. The two scales are a factor of 255 apart.
 BRIGHTNESS_TOLERANCE = 4
-# RuntimeError is zipfile's answer to an unknown version, compression or encryption flag.
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+# RuntimeError is zipfile's answer to an unknown version, compression or encryption flag, and
+# TokenError is NumPy's to a garbled header.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, ValueError)
 
 
 def read_npz(path: Path) -> Dataset:

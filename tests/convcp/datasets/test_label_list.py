@@ -30,6 +30,8 @@ def test_labels_as_people_write_them(tmp_path, text):
         (b"0-4", "'0-4'"),
         (b"-1", "'-1'"),
         (b"1.5", "'1.5'"),
+        (b"1,#DIV/0!,3", "'#DIV/0!'"),
+        (b"1\n#N/A\n3", "'#N/A'"),
         (b"nan", "'nan'"),
         (b"1\n2\n1\n", "line 3: label 1 is already on line 1"),
         ("1\n2\n".encode("utf-16"), "UTF-8"),

@@ -107,3 +107,10 @@ def test_a_damaged_file_is_refused_or_read_right(save, refused):
         except InputError:
             outcomes.add("refused")
     assert outcomes == {expected, "refused"}
+
+
+def test_a_garbled_array_header_is_refused(save, refused):
+    # Large enough that the header is parsed before the checksum is compared.
+    path = save(X_train=np.tile(X[:4], (1, 1, 4, 4)))
+    path.write_bytes(path.read_bytes().replace(b"), }", b"),  ", 1))
+    refused(path, "X_train .* damaged")
