@@ -1,0 +1,1 @@
+"""Fast competitive steps: arrays in, arrays out, no Chainer."""

@@ -1,0 +1,199 @@
+"""Responses and winners of a layer whose input is real-valued.
+
+Two products serve it: a register-blocked dense one, and one that skips zeros. Both add the same
+terms in the same order, so choosing between them never changes a result.
+"""
+
+import numpy as np
+from numba import prange
+
+from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
+from convcp.kernels.cpu.simd import (
+    LANES,
+    at_least,
+    inline,
+    item,
+    kernel,
+    largest,
+    load,
+    maximum,
+    multiply_add,
+    parallel_kernel,
+    splat,
+    store,
+)
+
+WIDE_TILE = 64 if LANES == 16 else GROUP
+BLOCK = 6  # positions at once: their sums over a wide tile fill three quarters of the registers
+
+
+@parallel_kernel
+def fill_frames(maps: np.ndarray, g: Geometry, frames: np.ndarray) -> None:
+    """Copy what the layer sees of (picture, row, column, channel) maps inside zero padding."""
+    for picture in prange(len(maps)):
+        for y in range(g.crop_y, g.height - g.crop_y):
+            source, target = maps[picture, y], frames[picture, y - g.top]
+            for channel in range(g.channels):
+                for x in range(g.crop_x, g.width - g.crop_x):
+                    store(target, (x - g.left) * g.channels + channel, source[x, channel])
+
+
+@parallel_kernel
+def list_nonzero(frames: np.ndarray, starts: np.ndarray, entries: np.ndarray) -> None:
+    """Index frames as sparse maps."""
+    cells, channels = starts.shape[1] - 1, frames.shape[3]
+    for picture in prange(len(frames)):
+        frame, listed = frames[picture], entries[picture]
+        count = 0
+        for cell in range(cells):
+            starts[picture, cell] = count
+            for index in range(cell * channels, (cell + 1) * channels):
+                store(listed, count, index)
+                count += item(frame, index) != 0
+        starts[picture, cells] = count
+
+
+@inline
+def _dense_product(
+    frames: np.ndarray,
+    origins: np.ndarray,
+    offsets: np.ndarray,
+    first: int,
+    last: int,
+    table: np.ndarray,
+    width: int,
+    u: np.ndarray,
+) -> None:
+    filters = u.shape[1]
+    for tile in range(len(table)):
+        rows = tile * table.shape[1] * width
+        for p in range(first, last, BLOCK):
+            x0, x1, x2 = item(origins, p), item(origins, p + 1), item(origins, p + 2)
+            x3, x4, x5 = item(origins, p + 3), item(origins, p + 4), item(origins, p + 5)
+            u0 = u1 = u2 = u3 = u4 = u5 = splat(np.float32(0), width)
+            for tap in range(len(offsets)):
+                w, offset = load(table, rows + tap * width, width), item(offsets, tap)
+                u0 = multiply_add(splat(item(frames, x0 + offset), width), w, u0)
+                u1 = multiply_add(splat(item(frames, x1 + offset), width), w, u1)
+                u2 = multiply_add(splat(item(frames, x2 + offset), width), w, u2)
+                u3 = multiply_add(splat(item(frames, x3 + offset), width), w, u3)
+                u4 = multiply_add(splat(item(frames, x4 + offset), width), w, u4)
+                u5 = multiply_add(splat(item(frames, x5 + offset), width), w, u5)
+            at = (p - first) * filters + tile * width
+            store(u, at, u0)
+            store(u, at + filters, u1)
+            store(u, at + 2 * filters, u2)
+            store(u, at + 3 * filters, u3)
+            store(u, at + 4 * filters, u4)
+            store(u, at + 5 * filters, u5)
+
+
+@inline
+def _sparse_product(
+    frames: np.ndarray,
+    origins: np.ndarray,
+    offsets: np.ndarray,
+    first: int,
+    last: int,
+    table: np.ndarray,
+    u: np.ndarray,
+    starts: np.ndarray,
+    entries: np.ndarray,
+    g: Geometry,
+    taps: np.ndarray,
+) -> None:
+    for tile in range(len(table)):
+        rows = tile * table.shape[1] * WIDE_TILE
+        for p in range(first, last):
+            line, origin = p // g.out_width, item(origins, p)
+            picture, out_y = line // g.out_height, line % g.out_height
+            sums = splat(np.float32(0), WIDE_TILE)
+            for i in range(list_taps(starts, entries, g, picture, out_y, p % g.out_width, taps)):
+                tap = item(taps, i)
+                value = splat(item(frames, origin + item(offsets, tap)), WIDE_TILE)
+                sums = multiply_add(value, load(table, rows + tap * WIDE_TILE, WIDE_TILE), sums)
+            store(u, (p - first) * u.shape[1] + tile * WIDE_TILE, sums)
+
+
+@inline
+def _mark_winners(
+    u: np.ndarray, first: int, last: int, biases: np.ndarray, masks: np.ndarray, groups: int
+) -> None:
+    filters, positions = u.shape[1], masks.shape[2]
+    for contest in range(len(masks)):
+        bias = contest * biases.shape[1]
+        for p in range(first, last):
+            row = (p - first) * filters
+            best = load(u, row, GROUP) + load(biases, bias, GROUP)
+            for at in range(GROUP, groups * GROUP, GROUP):
+                best = maximum(best, load(u, row + at, GROUP) + load(biases, bias + at, GROUP))
+            top = splat(largest(best), GROUP)
+            for group in range(groups):
+                at = group * GROUP
+                score = load(u, row + at, GROUP) + load(biases, bias + at, GROUP)
+                store(masks, (contest * groups + group) * positions + p, at_least(score, top))
+
+
+@kernel
+def _compete_positions(
+    frames: np.ndarray,
+    origins: np.ndarray,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    entries: np.ndarray,
+    g: Geometry,
+    begin: int,
+    end: int,
+    table: np.ndarray,
+    biases: np.ndarray,
+    masks: np.ndarray,
+    responses: np.ndarray,
+    u: np.ndarray,
+) -> None:
+    taps = np.empty(len(offsets) + RUN, np.int32)
+    for first in range(begin, end, len(u)):
+        last = min(first + len(u), end)
+        if len(starts):
+            _sparse_product(frames, origins, offsets, first, last, table, u, starts, entries, g, taps)
+        elif table.shape[2] == GROUP:
+            _dense_product(frames, origins, offsets, first, last, table, GROUP, u)
+        else:
+            _dense_product(frames, origins, offsets, first, last, table, WIDE_TILE, u)
+
+        if masks.shape[1] == 1:  # as a constant, which removes the inner loops
+            _mark_winners(u, first, last, biases, masks, 1)
+        else:
+            _mark_winners(u, first, last, biases, masks, masks.shape[1])
+        if len(responses):
+            for at in range(0, (last - first) * u.shape[1], GROUP):
+                store(responses, first * u.shape[1] + at, load(u, at, GROUP))
+
+
+@parallel_kernel
+def compete_dense(
+    frames: np.ndarray,
+    origins: np.ndarray,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    entries: np.ndarray,
+    g: Geometry,
+    table: np.ndarray,
+    biases: np.ndarray,
+    masks: np.ndarray,
+    responses: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Fill `masks[i]` with the filters tied at the maximum of u + `biases[i]`.
+
+    Tap t of position p is `frames.flat[origins[p] + offsets[t]]`. Sparse maps of the frames, if
+    not empty, select the product that skips zeros. u goes to `responses` unless that is empty,
+    and otherwise never leaves `scratch`, which holds a few blocks of positions for each thread.
+    """
+    threads, positions = len(scratch), masks.shape[2]
+    for thread in prange(threads):
+        begin = positions * np.int64(thread) // threads
+        end = positions * np.int64(thread + 1) // threads
+        _compete_positions(
+            frames, origins, offsets, starts, entries, g, begin, end,
+            table, biases, masks, responses, scratch[thread],
+        )  # fmt: skip

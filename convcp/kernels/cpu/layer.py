@@ -1,0 +1,186 @@
+"""One competitive layer: its weights in the kernels' layout, and the calls that use them."""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+
+from convcp.kernels.cpu import binary, dense, update
+from convcp.kernels.cpu.layout import GROUP, RUN, BinaryMaps, Geometry, round_up
+from convcp.kernels.cpu.simd import LANES, aligned_zeros
+from convcp.models.description import CONSCIENCE, Branch, Shape
+
+# Rows of `Layer.biases`: the activation's winners are those of u, the learners those of u + b.
+ACTIVATION, LEARNING = 0, 1
+
+SPARSE_PRODUCT_DENSITY = 0.3  # below this share of non-zero inputs, skipping zeros is faster
+_NO_INDEX = np.empty((0, 0), np.int32)
+_NO_RESPONSES = np.empty((0, 0), np.float32)
+
+
+class Buffers:
+    """Working arrays, kept from step to step because fresh pages are slow to touch."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def get(self, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """Zeros at first, and then what the last user left. A vector may read past its end."""
+        array = self._arrays.get(name)
+        if array is None or array.shape != shape:
+            size = math.prod(shape)
+            array = self._arrays[name] = aligned_zeros((size + RUN,), dtype)[:size].reshape(shape)
+        return array
+
+
+class Layer:
+    """`compete` finds the winners on a batch, and `learn` moves them towards it."""
+
+    def __init__(self, branch: Branch, shape: Shape, W: np.ndarray, b: np.ndarray) -> None:
+        channels, height, width = shape
+        self.branch = branch
+        self.out_size = branch.output_size((height, width))
+        corner = [crop - pad for crop, pad in zip(branch.crop, branch.pad, strict=True)]
+        sizes = (*self.out_size, *branch.kernel, *branch.stride, *corner, *branch.crop)
+        self.geometry = Geometry(height, width, channels, *sizes)
+        self.n_taps = channels * math.prod(branch.kernel)
+        self.groups = round_up(branch.filters, GROUP) // GROUP
+
+        padded = (self.groups * GROUP, round_up(self.n_taps, GROUP))
+        self.weights = aligned_zeros(padded, np.float32)
+        self._filters[...] = W.transpose(0, 2, 3, 1).reshape(branch.filters, -1)
+        # The rule rescales every filter at each step, but only these would change without winning.
+        self._unscaled = np.abs(np.linalg.norm(self.weights, axis=1) - 1) > 1e-5
+
+        tile = binary.WIDE_TILE if branch.filters > binary.WIDE_TILE // 2 else binary.NARROW_TILE
+        self._byte_table = self._new_table(tile, np.uint8)
+        self._float_table = self._new_table(
+            dense.WIDE_TILE if branch.filters > dense.WIDE_TILE // 2 else GROUP, np.float32
+        )
+        self._bytes_stale = self._floats_stale = True
+        self._bounds = aligned_zeros((3, len(self._byte_table) * tile), np.float32)
+        self.biases = aligned_zeros((2, self._bounds.shape[1]), np.float32)
+        self.biases[:, branch.filters :] = -np.inf  # padding never wins
+        self.b = self.biases[LEARNING, : branch.filters]
+        self.b[...] = b
+
+        self._buffers = Buffers()
+        self._origins = np.empty(0, np.int64)
+
+    @property
+    def _filters(self) -> np.ndarray:
+        return self.weights[: self.branch.filters, : self.n_taps]
+
+    @property
+    def W(self) -> np.ndarray:
+        """A copy of the filters as Chainer holds them: (filter, channel, row, column)."""
+        filters = self._filters.reshape(self.branch.filters, *self.branch.kernel, -1)
+        return filters.transpose(0, 3, 1, 2).copy()
+
+    def _new_table(self, tile: int, dtype: Any) -> np.ndarray:
+        tiles = round_up(self.branch.filters, tile) // tile
+        return aligned_zeros((tiles, self.weights.shape[1], tile), dtype)
+
+    def _masks(self, contests: int, pictures: int) -> np.ndarray:
+        shape = (contests, self.groups, pictures * math.prod(self.out_size))
+        return self._buffers.get("masks", shape, np.uint16)
+
+    def compete_binary(self, maps: BinaryMaps, contests: slice) -> np.ndarray:
+        """Winner masks, one for each of the chosen rows of `biases`."""
+        if self._bytes_stale:
+            update.quantise(self.weights, self._byte_table, self._bounds)
+            self._bytes_stale = False
+        biases = self.biases[contests]
+        masks = self._masks(len(biases), len(maps.starts))
+        binary.compete_binary(
+            *maps, self.geometry, self.weights, self._byte_table, self._bounds,
+            biases, masks, numba.get_num_threads(),
+        )  # fmt: skip
+        return masks
+
+    def frame(self, maps: np.ndarray) -> np.ndarray:
+        """Crop and pad (picture, row, column, channel) maps for the dense calls."""
+        g = self.geometry
+        shape = (len(maps), g.height - 2 * g.top, g.width - 2 * g.left, g.channels)
+        frames = self._buffers.get("frames", shape, np.float32)
+        dense.fill_frames(maps, g, frames)
+
+        if len(self._origins) != len(maps) * math.prod(self.out_size) + dense.BLOCK:
+            index = np.arange(frames.size).reshape(shape)
+            corners = index[:, :: g.stride_y, :: g.stride_x, 0][:, : g.out_height, : g.out_width]
+            self._origins = np.pad(corners.ravel(), (0, dense.BLOCK))
+            self._offsets = index[0, : g.kernel_height, : g.kernel_width].flatten()
+        return frames
+
+    def compete_dense(
+        self, frames: np.ndarray, contests: slice, keep_responses: bool, density: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Winner masks and, if kept, the responses as (position, padded filter)."""
+        if self._floats_stale:
+            update.transpose(self.weights, self._float_table)
+            self._floats_stale = False
+        table, biases = self._float_table, self.biases[contests]
+        masks = self._masks(len(biases), len(frames))
+        columns = len(table) * table.shape[2]
+        responses = _NO_RESPONSES
+        if keep_responses:
+            responses = self._buffers.get("responses", (masks.shape[2], columns), np.float32)
+
+        g, starts, entries = self.geometry, _NO_INDEX, _NO_INDEX
+        if density < SPARSE_PRODUCT_DENSITY and table.shape[2] == dense.WIDE_TILE:
+            pictures, height, width, _ = frames.shape
+            g = g._replace(height=height, width=width, top=0, left=0, crop_y=0, crop_x=0)
+            starts = self._buffers.get("starts", (pictures, height * width + 1), np.int32)
+            entries = self._buffers.get("entries", (pictures, frames[0].size + 1), np.int32)
+            dense.list_nonzero(frames, starts, entries)
+
+        # A small table stays in the L1 cache beside few positions. A large one is fetched anew
+        # for each round, so its rounds are long.
+        positions = dense.BLOCK * (6 if table.nbytes <= 1 << 18 else 64)
+        shape = (numba.get_num_threads(), positions, columns)
+        dense.compete_dense(
+            frames, self._origins, self._offsets, starts, entries, g, table,
+            biases, masks, responses, self._buffers.get("u", shape, np.float32),
+        )  # fmt: skip
+        return masks, responses
+
+    def learn_binary(self, maps: BinaryMaps, learners: np.ndarray, rate: float, rho: float) -> None:
+        shape = (numba.get_num_threads(), GROUP, self.weights.shape[1])
+        wins = np.zeros((self.groups, GROUP), np.int64)
+        update.learn_binary(
+            *maps, self.geometry, learners, self.weights, rate * rho, self._unscaled,
+            self._byte_table, self._bounds, wins,
+            self._buffers.get("group sums", shape, np.float32),
+            self._buffers.get("rounded", shape, np.uint8), np.zeros(1, np.int64),
+        )  # fmt: skip
+        self._floats_stale = True
+        self._update_conscience(wins, rate)
+
+    def sum_patches(
+        self, frames: np.ndarray, learners: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each filter's sum of the patches that it won, and its number of wins."""
+        rows = self.branch.kernel[0]
+        row_taps = self.n_taps // rows
+        # Enough tasks for many threads, however few the filters.
+        blocks = max(1, min(16 // self.groups, len(frames)))
+        shape = (blocks, self.groups, GROUP, rows, round_up(row_taps, LANES))
+        partial = self._buffers.get("block sums", shape, np.float32)
+        wins = self._buffers.get("block wins", shape[:3], np.int64)
+        update.sum_dense_patches(frames, self._origins, learners, partial, wins)
+
+        sums = self._buffers.get("sums", (self.groups, GROUP, self.weights.shape[1]), np.float32)
+        joined = partial[0] if blocks == 1 else partial.sum(axis=0)
+        sums[..., : self.n_taps] = joined[..., :row_taps].reshape(self.groups, GROUP, -1)
+        return sums, wins.sum(axis=0)
+
+    def learn_from_sums(self, sums: np.ndarray, wins: np.ndarray, rate: float, rho: float) -> None:
+        update.move_filters(self.weights, sums, wins, rate * rho, self._unscaled)
+        self._bytes_stale = self._floats_stale = True
+        self._update_conscience(wins, rate)
+
+    def _update_conscience(self, wins: np.ndarray, rate: float) -> None:
+        """Equation 2, integrated by SGD."""
+        wins = wins.ravel()[: len(self.b)]
+        self.b += rate * CONSCIENCE * (1 / len(wins) - wins / wins.sum())

@@ -1,0 +1,84 @@
+"""How the kernels lay out their data.
+
+Weights
+    (filter, tap), where a tap is (kernel row, kernel column, channel) flattened. Both axes are
+    padded with zeros to whole groups of 16.
+Tables
+    The weights again, as (tile, tap, filter in the tile), so that an input adds one row.
+Winner masks
+    uint16 (group of 16 filters, position), a bit per filter. A position is (picture, row,
+    column) flattened. A tie simply sets several bits.
+Sparse maps
+    Per picture, `entries` lists the flat (row, column, channel) indices that are not zero, in
+    order, and `starts` says where each (row, column) cell begins in that list. So each kernel
+    row of a patch is one run of entries.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from convcp.kernels.cpu.simd import LANES, inline, item, load, splat, store
+
+GROUP = 16
+RUN = 4 * LANES  # entries copied at once; lists have this much slack at their end
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+class Geometry(NamedTuple):
+    """One layer's convolution. The patch of output (0, 0) begins at input (top, left)."""
+
+    height: int
+    width: int
+    channels: int
+    out_height: int
+    out_width: int
+    kernel_height: int
+    kernel_width: int
+    stride_y: int
+    stride_x: int
+    top: int
+    left: int
+    crop_y: int
+    crop_x: int
+
+
+class BinaryMaps(NamedTuple):
+    """Pooled winners, as sparse maps whose values are all 1."""
+
+    starts: np.ndarray
+    entries: np.ndarray
+
+
+@inline
+def list_taps(
+    starts: np.ndarray,
+    entries: np.ndarray,
+    g: Geometry,
+    picture: int,
+    out_y: int,
+    out_x: int,
+    taps: np.ndarray,
+) -> int:
+    """Write the taps at which one patch of sparse maps is not zero, and return their number."""
+    top, left = g.top + out_y * g.stride_y, g.left + out_x * g.stride_x
+    first, last = max(left, g.crop_x), min(left + g.kernel_width, g.width - g.crop_x)
+    if first >= last:
+        return 0
+    count = 0
+    listed = picture * entries.shape[1]
+    for y in range(max(top, g.crop_y), min(top + g.kernel_height, g.height - g.crop_y)):
+        row = picture * starts.shape[1] + y * g.width
+        begin, end = item(starts, row + first), item(starts, row + last)
+        shift = splat(np.int32(((y - top) * g.kernel_width - y * g.width - left) * g.channels), RUN)
+        copied = 0
+        while True:
+            store(taps, count + copied, load(entries, listed + begin + copied, RUN) + shift)
+            copied += RUN
+            if copied >= end - begin:
+                break
+        count += end - begin
+    return count

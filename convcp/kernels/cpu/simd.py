@@ -1,0 +1,327 @@
+"""Explicit vectors for Numba.
+
+A `Vector` is an LLVM vector of any length, which LLVM splits over the processor's registers. So
+one source serves AVX-512, AVX2 and NEON. Lengths are compile-time constants. Arrays are
+C-contiguous and addressed by a flat index that nothing checks.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = numba.config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = codegen.get_host_cpu_features()
+LANES = 16 if "+avx512bw" in _FEATURES else 8 if "+avx2" in _FEATURES else 4  # floats a register
+
+Code = Callable[..., Any]
+_INT32 = ir.IntType(32)
+
+kernel = numba.njit(cache=True, error_model="numpy")
+parallel_kernel = numba.njit(cache=True, error_model="numpy", parallel=True)
+inline = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+    @property
+    def is_float(self) -> bool:
+        return isinstance(self.dtype, types.Float)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def instruction(define: Code) -> Code:
+    """Make an intrinsic of a function from argument types to (result type, code generator)."""
+
+    def typer(typing_context: Any, *argument_types: Any) -> Any:
+        result, generate = define(*argument_types)
+
+        def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            values = cgutils.unpack_tuple(builder, packed[0])
+            value = generate(context, builder, *values)
+            return context.get_dummy_value() if result is types.void else value
+
+        return result(types.StarArgTuple.from_types(argument_types)), lower
+
+    typer.__name__ = define.__name__
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def _constant(count: Any) -> int:
+    if not isinstance(count, types.IntegerLiteral):
+        raise numba.errors.RequireLiteralValue("a vector's length must be a constant")
+    return count.literal_value
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    if array_type.layout != "C":
+        raise numba.errors.TypingError("flat indices need a C-contiguous array")
+    if index.type.width < 64:
+        index = builder.zext(index, ir.IntType(64))
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _interleave(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+    count = first.type.count
+    return _shuffle(builder, first, second, [i + side for i in lanes for side in (0, count)])
+
+
+@instruction
+def item(array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, values: Any, at: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, at))
+
+    return array.dtype, generate
+
+
+@instruction
+def load(array: Any, index: Any, count: Any) -> Any:
+    result = Vector(array.dtype, _constant(count))
+
+    def generate(context: Any, builder: Any, values: Any, at: Any, _: Any) -> Any:
+        pointer_type = context.get_value_type(result).as_pointer()
+        pointer = builder.bitcast(_address(context, builder, array, values, at), pointer_type)
+        return builder.load(pointer, align=1)
+
+    return result, generate
+
+
+@instruction
+def store(array: Any, index: Any, value: Any) -> Any:
+    """Write a vector, or a scalar cast to the array's type."""
+
+    def generate(context: Any, builder: Any, values: Any, at: Any, stored: Any) -> None:
+        if not isinstance(value, Vector):
+            stored = context.cast(builder, stored, value, array.dtype)
+        pointer = _address(context, builder, array, values, at)
+        builder.store(stored, builder.bitcast(pointer, stored.type.as_pointer()), align=1)
+
+    return types.void, generate
+
+
+@instruction
+def splat(value: Any, count: Any) -> Any:
+    result = Vector(types.unliteral(value), _constant(count))
+
+    def generate(context: Any, builder: Any, scalar: Any, _: Any) -> Any:
+        blank = ir.Constant(context.get_value_type(result), ir.Undefined)
+        first = builder.insert_element(blank, scalar, _INT32(0))
+        return _shuffle(builder, first, blank, [0] * result.count)
+
+    return result, generate
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _lanewise(on_floats: Code, on_integers: Code | None = None) -> Code:
+    def lanewise(a: Vector, b: Vector) -> Any:
+        if a != b:
+            raise numba.errors.TypingError(f"{a} and {b} differ")
+        combine: Any = on_floats if a.is_float else on_integers
+        return a, lambda context, builder, x, y: combine(builder, x, y)
+
+    return instruction(lanewise)
+
+
+def _reduction(combine: Code) -> Code:
+    def generate(context: Any, builder: Any, v: Any) -> Any:
+        while (half := v.type.count // 2) > 0:
+            halves = (_shuffle(builder, v, v, range(start, start + half)) for start in (0, half))
+            v = combine(builder, *halves)
+        return builder.extract_element(v, _INT32(0))
+
+    def reduction(vector: Vector) -> Any:
+        return vector.dtype, generate
+
+    return instruction(reduction)
+
+
+def _overload_operator(symbol: Code, implementation: Code) -> None:
+    @overload(symbol, jit_options={"forceinline": True})
+    def on_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+        if isinstance(a, Vector) and isinstance(b, Vector):
+            return lambda a, b: implementation(a, b)
+        return None
+
+
+_overload_operator(operator.add, _lanewise(ir.IRBuilder.fadd, ir.IRBuilder.add))
+_overload_operator(operator.sub, _lanewise(ir.IRBuilder.fsub))
+_overload_operator(operator.mul, _lanewise(ir.IRBuilder.fmul))
+maximum, minimum = _lanewise(_larger), _lanewise(_smaller)
+largest, smallest, total = map(_reduction, (_larger, _smaller, ir.IRBuilder.fadd))
+
+
+@instruction
+def multiply_add(a: Vector, b: Vector, c: Vector) -> Any:
+    def generate(context: Any, builder: Any, *operands: Any) -> Any:
+        kind = operands[0].type
+        name = f"llvm.fmuladd.v{a.count}f32"
+        function = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind] * 3), name
+        )
+        return builder.call(function, operands)
+
+    return a, generate
+
+
+@instruction
+def at_least(a: Vector, b: Vector) -> Any:
+    """A bit per lane for a >= b: one uint16 for 16 lanes, a vector of them for more."""
+    result = types.uint16 if a.count == 16 else Vector(types.uint16, a.count // 16)
+
+    def generate(context: Any, builder: Any, x: Any, y: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered(">=", x, y), context.get_value_type(result))
+
+    return result, generate
+
+
+@instruction
+def nonzero(vector: Vector) -> Any:
+    """A bit per lane, for up to 32 integer lanes."""
+
+    def generate(context: Any, builder: Any, v: Any) -> Any:
+        lanes = builder.icmp_unsigned("!=", v, ir.Constant(v.type, None))
+        return builder.zext(builder.bitcast(lanes, ir.IntType(vector.count)), ir.IntType(64))
+
+    return types.int64, generate
+
+
+@instruction
+def flush(vector: Vector, least: Vector) -> Any:
+    """Zero the lanes that are smaller in magnitude than `least`."""
+
+    def generate(context: Any, builder: Any, v: Any, bound: Any) -> Any:
+        small = builder.fcmp_ordered("<", _larger(builder, v, builder.fneg(v)), bound)
+        return builder.select(small, ir.Constant(v.type, None), v)
+
+    return vector, generate
+
+
+@instruction
+def to_bytes(vector: Vector) -> Any:
+    """Truncate floats in [0, 256)."""
+    result = Vector(types.uint8, vector.count)
+
+    def generate(context: Any, builder: Any, v: Any) -> Any:
+        integers = builder.fptosi(v, ir.VectorType(_INT32, vector.count))
+        return builder.trunc(integers, context.get_value_type(result))
+
+    return result, generate
+
+
+@instruction
+def add_bytes(sums: Any, row: Vector) -> Any:
+    """Add a row of bytes to 16-bit sums without widening it. Exact for up to 257 rows.
+
+    The row is read as 16-bit pairs. `sums` is (sum of the pairs, sum of their high bytes), and
+    `byte_sums` recovers the sum of the low bytes from the two.
+    """
+
+    def generate(context: Any, builder: Any, both: Any, values: Any) -> Any:
+        pairs, highs = cgutils.unpack_tuple(builder, both)
+        words = builder.bitcast(values, pairs.type)
+        high = builder.lshr(words, ir.Constant(pairs.type, 8))
+        added = (builder.add(pairs, words), builder.add(highs, high))
+        return context.make_tuple(builder, sums, added)
+
+    return sums, generate
+
+
+@instruction
+def no_bytes(count: Any) -> Any:
+    """The start of `add_bytes` for rows of `count` bytes."""
+    result = types.UniTuple(Vector(types.uint16, _constant(count) // 2), 2)
+    return result, lambda context, builder, _: context.get_constant_null(result)
+
+
+@instruction
+def byte_sums(sums: Any) -> Any:
+    """What `add_bytes` has gathered, as floats in the row's order."""
+    half = sums.dtype.count
+    result = Vector(types.float32, 2 * half)
+
+    def generate(context: Any, builder: Any, both: Any) -> Any:
+        pairs, highs = cgutils.unpack_tuple(builder, both)
+        lows = builder.sub(pairs, builder.shl(highs, ir.Constant(highs.type, 8)))
+        ordered = _interleave(builder, lows, highs, range(half))
+        widened = builder.zext(ordered, ir.VectorType(_INT32, result.count))
+        return builder.sitofp(widened, context.get_value_type(result))
+
+    return result, generate
+
+
+@instruction
+def transpose_block(source: Any, index: Any, pitch: Any, target: Any, at: Any, step: Any) -> Any:
+    """Copy 16 x 16 items, transposed. Rows lie `pitch` apart in source and `step` in target."""
+
+    def generate(context: Any, builder: Any, *values: Any) -> None:
+        row_type = context.get_value_type(Vector(source.dtype, 16)).as_pointer()
+
+        def rows(array_type: Any, array: Any, first: Any, apart: Any) -> list[Any]:
+            starts = [builder.add(first, builder.mul(apart, apart.type(i))) for i in range(16)]
+            pointers = [_address(context, builder, array_type, array, i) for i in starts]
+            return [builder.bitcast(pointer, row_type) for pointer in pointers]
+
+        block = [builder.load(pointer, align=1) for pointer in rows(source, *values[:3])]
+        for _ in range(4):  # four perfect shuffles of 256 items swap row and column
+            block = [
+                _interleave(builder, block[i], block[i + 8], half)
+                for i in range(8)
+                for half in (range(8), range(8, 16))
+            ]
+        for row, pointer in zip(block, rows(target, *values[3:]), strict=True):
+            builder.store(row, pointer, align=1)
+
+    return types.void, generate
+
+
+@instruction
+def lowest_bit(bits: Any) -> Any:
+    return types.int64, lambda context, builder, value: builder.cttz(value, cgutils.true_bit)
+
+
+@instruction
+def take_ticket(counter: Any) -> Any:
+    """Atomically count up, so that threads can share out tasks of uneven size."""
+
+    def generate(context: Any, builder: Any, array: Any) -> Any:
+        zero, one = (context.get_constant(types.int64, n) for n in (0, 1))
+        pointer = _address(context, builder, counter, array, zero)
+        return builder.atomic_rmw("add", pointer, one, "monotonic")
+
+    return types.int64, generate

@@ -1,0 +1,168 @@
+"""A described network on the CPU kernels."""
+
+import math
+from collections.abc import Mapping
+
+import numba
+import numpy as np
+from scipy.sparse import csr_array
+
+from convcp.kernels.cpu import activation
+from convcp.kernels.cpu.layer import ACTIVATION, LEARNING, Buffers, Layer
+from convcp.kernels.cpu.layout import GROUP, BinaryMaps
+from convcp.models.description import Network, Shape, Stage
+
+Maps = np.ndarray | BinaryMaps  # arrays are (picture, row, column, channel)
+Weights = Mapping[str, tuple[np.ndarray, np.ndarray]]  # W and b by layer name
+
+
+def _flat_indices(maps: BinaryMaps) -> tuple[np.ndarray, np.ndarray]:
+    """All pictures' entries end to end, and how many each picture has."""
+    counts = maps.starts[:, -1]
+    return np.concatenate([row[:n] for row, n in zip(maps.entries, counts, strict=True)]), counts
+
+
+def _as_array(maps: Maps, shape: Shape) -> np.ndarray:
+    if isinstance(maps, np.ndarray):
+        return maps
+    indices, counts = _flat_indices(maps)
+    array = np.zeros((len(counts), math.prod(shape)), np.float32)
+    array[np.repeat(np.arange(len(counts)), counts), indices] = 1
+    return array.reshape(len(counts), shape[1], shape[2], shape[0])
+
+
+class _Stage:
+    def __init__(
+        self, stage: Stage, shape: Shape, out_shape: Shape, weights: Weights, winner_ratio: float
+    ) -> None:
+        self.stage, self.shape, self.out_shape = stage, shape, out_shape
+        self.winner_ratio = winner_ratio
+        self.layers = [Layer(branch, shape, *weights[branch.name]) for branch in stage.branches]
+        self.is_binary = (
+            stage.activation == "wsa"
+            and winner_ratio < 1
+            and all(int(branch.filters * winner_ratio) <= 1 for branch in stage.branches)
+        )
+        self._window = (*stage.pooling.size, *stage.pooling.stride)
+        self._first_channels = np.cumsum([0] + [branch.filters for branch in stage.branches])
+        self._group_channels = np.concatenate(
+            [
+                first + GROUP * np.arange(layer.groups)
+                for first, layer in zip(self._first_channels, self.layers, strict=False)
+            ]
+        )
+        self._buffers = Buffers()
+
+    def run(
+        self, maps: Maps, rates: Mapping[str, float] | None, rho: float, with_output: bool
+    ) -> Maps | None:
+        """Learn at the layers' `rates`, if given. The output is that of the weights before."""
+        needs_winners = with_output and self.is_binary
+        needs_responses = with_output and not self.is_binary
+        contests = slice(ACTIVATION if needs_winners else LEARNING, LEARNING + (rates is not None))
+        outputs = []
+        if isinstance(maps, BinaryMaps) and not needs_responses:
+            for layer in self.layers:
+                masks = layer.compete_binary(maps, contests)
+                outputs.append(masks)
+                if rates is not None:
+                    layer.learn_binary(maps, masks[-1], rates[layer.branch.name], rho)
+        else:
+            array = _as_array(maps, self.shape)
+            # Either product gives the same result, so one picture is a good enough sample.
+            density = np.count_nonzero(array[0]) / array[0].size
+            for layer in self.layers:
+                frames = layer.frame(array)
+                masks, responses = layer.compete_dense(frames, contests, needs_responses, density)
+                outputs.append(responses if needs_responses else masks)
+                if rates is not None:
+                    sums, wins = layer.sum_patches(frames, masks[-1])
+                    layer.learn_from_sums(sums, wins, rates[layer.branch.name], rho)
+
+        if not with_output:
+            return None
+        return self._pool_winners(outputs) if self.is_binary else self._pool_responses(outputs)
+
+    def _pool_winners(self, masks: list[np.ndarray]) -> BinaryMaps:
+        winners = [contests[ACTIVATION] for contests in masks]
+        joined = winners[0] if len(winners) == 1 else np.concatenate(winners)
+        joined = joined.reshape(len(joined), -1, *self.layers[0].out_size)
+        pictures, cells = joined.shape[1], math.prod(self.out_shape[1:])
+        maps = BinaryMaps(
+            self._buffers.get("starts", (pictures, cells + 1), np.int32),
+            self._buffers.get("entries", (pictures, math.prod(self.out_shape) + GROUP), np.int32),
+        )
+        activation.pool_winners(joined, self._group_channels, self._window, self.out_shape, *maps)
+        return maps
+
+    def _pool_responses(self, responses: list[np.ndarray]) -> np.ndarray:
+        channels, height, width = self.out_shape
+        out_size = self.layers[0].out_size
+        pictures = len(responses[0]) // math.prod(out_size)
+        pooled = self._buffers.get("pooled", (pictures, height, width, channels), np.float32)
+        for branch, first, u in zip(
+            self.stage.branches, self._first_channels, responses, strict=False
+        ):
+            if self.stage.activation == "wsa":
+                self._share(u, branch.filters)
+            values = u.reshape(pictures, *out_size, -1)
+            activation.pool_values(values, branch.filters, self._window, first, pooled)
+        return pooled
+
+    def _share(self, responses: np.ndarray, filters: int) -> None:
+        """The three cases of winners-share-all, in place."""
+        u = responses[:, :filters]
+        k = int(filters * self.winner_ratio)
+        if self.winner_ratio >= 1:
+            u /= np.sqrt(np.einsum("pf,pf->p", u, u)).mean() or 1
+        elif k <= 1:
+            u[...] = u == u.max(axis=1, keepdims=True)
+        else:
+            activation.share_ranks(responses, filters, k, numba.get_num_threads())
+
+
+class CpuStack:
+    """Competitive steps and features for batches of float32 (picture, channel, row, column)."""
+
+    def __init__(
+        self, network: Network, picture: Shape, weights: Weights, winner_ratio: float = 0.0
+    ) -> None:
+        self._shapes = shapes = network.shapes(picture)
+        self._dampings = network.dampings()
+        self._stages = [
+            _Stage(stage, shapes[i], shapes[i + 1], weights, winner_ratio)
+            for i, stage in enumerate(network.stages)
+        ]
+        channels, height, width = shapes[-1]
+        order = np.arange(channels * height * width, dtype=np.int32).reshape(shapes[-1])
+        self._chainer_order = order.transpose(1, 2, 0).ravel()
+
+    def _forward(
+        self, x: np.ndarray, rates: Mapping[str, float] | None = None, rho: float = 0.0
+    ) -> Maps | None:
+        if x.shape[1:] != self._shapes[0] or not len(x):  # the kernels check no index
+            raise ValueError(f"expected a batch of {self._shapes[0]} pictures, not {x.shape}")
+        maps = np.asarray(x, np.float32).transpose(0, 2, 3, 1)
+        for stage in self._stages:
+            with_output = rates is None or stage is not self._stages[-1]
+            maps = stage.run(maps, rates, rho, with_output)
+        return maps
+
+    def step(self, x: np.ndarray, rate: float, rho: float) -> None:
+        """One competitive step of every layer, by SGD at `rate`."""
+        self._forward(x, {name: rate * damping for name, damping in self._dampings.items()}, rho)
+
+    def features(self, x: np.ndarray) -> csr_array:
+        """The stack's output, a row per picture, flattened as Chainer does."""
+        maps = self._forward(x)
+        if isinstance(maps, np.ndarray):
+            return csr_array(maps.transpose(0, 3, 1, 2).reshape(len(x), -1))
+        indices, counts = _flat_indices(maps)
+        rows = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+        ones = np.ones(len(indices), np.float32)
+        shape = (len(x), len(self._chainer_order))
+        return csr_array((ones, self._chainer_order[indices], rows), shape=shape)
+
+    def weights(self) -> Weights:
+        layers = (layer for stage in self._stages for layer in stage.layers)
+        return {layer.branch.name: (layer.W, layer.b.copy()) for layer in layers}

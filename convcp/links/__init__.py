@@ -1,0 +1,1 @@
+"""Chainer links that own the parameters of the functions."""

@@ -1,0 +1,62 @@
+"""The competitive convolution layer."""
+
+from typing import Any
+
+import chainer
+from chainer import initializers
+
+from convcp.functions.convolution_2d_cp import convolution_2d_cp
+from convcp.models.description import CONSCIENCE, Pair, as_pair
+
+
+class Convolution2DCP(chainer.Link):
+    """Unit-length filters `W` and their conscience `b`. See `convolution_2d_cp` for the options.
+
+    `in_channels` may be None, to take it from the first input.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        ksize: int | Pair,
+        stride: int | Pair = 1,
+        pad: int | Pair = 0,
+        nobias: bool = False,
+        initialW: Any = None,
+        initial_bias: Any = None,
+        with_frad: bool = True,
+        with_bp: bool = True,
+        wr: float = 0.0,
+        cf: float = CONSCIENCE,
+    ) -> None:
+        super().__init__()
+        self.out_channels, self.ksize = out_channels, ksize
+        self.stride, self.pad = as_pair(stride), as_pair(pad)
+        self.with_frad, self.with_bp = with_frad, with_bp
+        self.wr, self.cf = wr, cf
+
+        with self.init_scope():
+            self.W = chainer.Parameter(initializers._get_initializer(initialW))
+            start = 0 if initial_bias is None else initial_bias
+            self.b = None if nobias else chainer.Parameter(start, out_channels)
+        if in_channels is not None:
+            self._initialize_filters(in_channels)
+
+    def _initialize_filters(self, in_channels: int) -> None:
+        self.W.initialize((self.out_channels, in_channels, *as_pair(self.ksize)))
+        self.norm()
+
+    def norm(self) -> None:
+        """Scale each filter to unit L2 length. A filter of zeros stays as it is."""
+        W = self.W.array
+        if W is not None:
+            length = self.xp.sqrt((W * W).sum(axis=(1, 2, 3), keepdims=True))
+            W /= length + (length == 0)
+
+    def forward(self, x: Any) -> chainer.Variable:
+        if self.W.array is None:
+            self._initialize_filters(x.shape[1])
+        return convolution_2d_cp(
+            x, self.W, self.b, self.stride, self.pad, self.with_frad, self.with_bp, self.wr, self.cf
+        )

@@ -1,0 +1,1 @@
+"""Networks as data, and the Chainer chains built from them."""
