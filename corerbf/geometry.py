@@ -1,0 +1,86 @@
+"""Distances, responses and seeding, in memory that does not grow with rows × units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+ROWS_PER_CHUNK = 4096
+RESOLUTION = 2.0**-20
+FARTHEST = 1e30
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates in which the data's median is 0 and its median distance from there is 1.
+
+    All learning happens in them, so no default depends on the data's origin or unit.
+    """
+
+    origin: np.ndarray
+    scale: float
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> "Frame":
+        origin = np.array([np.median(column) for column in X.T], dtype=float)
+        # hypot, because the square of a far outlier can overflow.
+        radii = np.concatenate([np.hypot.reduce(abs(X[rows] - origin), 1) for rows in chunks(X)])
+        scale = np.median(radii[radii > 0]) if radii.any() else abs(origin).max() or 1.0
+        return cls(origin, float(scale))
+
+    def enter(self, X: np.ndarray) -> np.ndarray:
+        """Rounded, so that ties fall the same way whatever the data's origin and unit."""
+        with np.errstate(over="ignore"):
+            patterns = np.subtract(X, self.origin, order="C")
+            patterns /= self.scale
+        patterns.clip(-FARTHEST, FARTHEST, out=patterns)
+        patterns /= RESOLUTION
+        patterns.round(out=patterns)
+        patterns *= RESOLUTION
+        patterns += 0.0  # turns -0.0 into 0.0: rows are compared by their bytes
+        return patterns
+
+    def leave(self, patterns: np.ndarray) -> np.ndarray:
+        return patterns * self.scale + self.origin
+
+
+def chunks(X: np.ndarray) -> Iterator[slice]:
+    return (slice(start, start + ROWS_PER_CHUNK) for start in range(0, len(X), ROWS_PER_CHUNK))
+
+
+def responses(X: np.ndarray, centers: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Equation 9, as y = exp(-d²/2σ²), for each row and unit."""
+    exponents = cdist(X, centers, "sqeuclidean")
+    exponents /= -2 * widths**2
+    return np.exp(exponents, out=exponents)
+
+
+def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    return np.concatenate([cdist(X[rows], centers, "sqeuclidean").argmin(1) for rows in chunks(X)])
+
+
+def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct row first occurs, in order, and how many copies it has."""
+    as_bytes = np.ascontiguousarray(X).view(f"V{X.shape[1] * X.itemsize}").ravel()
+    _, first, copies = np.unique(as_bytes, return_index=True, return_counts=True)
+    order = first.argsort()
+    return first[order], copies[order]
+
+
+def spread_seeds(X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `count` distinct rows, most of them by greedy k-means++.
+
+    Every fourth is drawn evenly, since a few dozen outliers would draw all the others.
+    scikit-learn's version expands the squares, and one far outlier drowns it in rounding.
+    """
+    X = X[rng.permutation(len(X))[: max(4096, 16 * count)]]
+    seeds, gaps = [0], cdist(X[:1], X, "sqeuclidean")[0]
+    while len(seeds) < count and gaps.any():
+        odds, n_trials = (gaps, 6) if len(seeds) % 4 else (np.sign(gaps), 1)
+        trials = rng.choice(len(X), n_trials, p=odds / odds.sum())
+        remaining = np.minimum(gaps, cdist(X[trials], X, "sqeuclidean"))
+        best = remaining.sum(1).argmin()
+        seeds.append(trials[best])
+        gaps = remaining[best]
+    return X[seeds]
