@@ -1,7 +1,7 @@
 """A network as plain data, from which both the Chainer graph and the kernels are built."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, Literal
 
 from convcp.errors import InputError
 
@@ -14,6 +14,13 @@ DECAY = 0.8  # each competitive layer learns this much slower than the one count
 
 def as_pair(value: int | Pair) -> Pair:
     return (value[0], value[1]) if hasattr(value, "__getitem__") else (value, value)
+
+
+def _without_defaults(part: Any) -> Any:
+    if is_dataclass(part):
+        values = ((field, getattr(part, field.name)) for field in fields(part))
+        return {f.name: _without_defaults(value) for f, value in values if value != f.default}
+    return [_without_defaults(each) for each in part] if isinstance(part, tuple) else part
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,10 @@ class Network:
                 )
             shapes.append((stage.filters, *pooled))
         return shapes
+
+    def signature(self) -> str:
+        """The description as text. Defaults are left out, so that a new option changes none."""
+        return repr(_without_defaults(self))
 
     def dampings(self) -> dict[str, float]:
         """Each layer's share of the learning rate: last stage first, branches in order."""

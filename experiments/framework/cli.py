@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
+from convcp.devices import describe_gpu
 from convcp.errors import InputError
 from experiments.framework.context import Context
 from experiments.framework.experiment import (
@@ -20,7 +21,6 @@ from experiments.framework.experiment import (
     load_experiment,
     section_of,
 )
-from experiments.framework.hardware import describe_gpu
 from experiments.framework.layout import Block
 from experiments.framework.report import write_report
 from experiments.framework.results import WORK_FOLDER, read_results, updating_results

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convcp.devices import describe_gpu
+from convcp.files import write_atomically
 from experiments.framework.experiment import Experiment, section_of
-from experiments.framework.hardware import describe_cpu, describe_gpu
+from experiments.framework.hardware import describe_cpu
 from experiments.framework.results import (
     FIGURE_DPI,
     WORK_FOLDER,
@@ -22,7 +24,6 @@ from experiments.framework.results import (
     SavedFigure,
     figure_path,
     updating_results,
-    write_atomically,
 )
 from experiments.framework.selection import choose
 from experiments.published import PUBLISHED

@@ -10,6 +10,7 @@ import jinja2
 from PIL import Image
 
 from convcp.errors import InputError
+from convcp.files import write_atomically
 from experiments.framework import layout
 from experiments.framework.experiment import SECTIONS, Section, experiment_names, section_of
 from experiments.framework.results import (
@@ -19,7 +20,6 @@ from experiments.framework.results import (
     figure_path,
     folder_lock,
     read_results,
-    write_atomically,
 )
 
 PAGE_DPI = 110  # A figure's 10-point labels come out about as large as the page's text.

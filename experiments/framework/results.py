@@ -1,7 +1,6 @@
 """NAME.json: what all runs of one experiment have found, at every scale."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -10,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from convcp.errors import InputError
+from convcp.files import write_atomically
 
 FORMAT_VERSION = 1
 WORK_FOLDER = "work"
@@ -130,15 +130,3 @@ def updating_results(out: Path, name: str) -> Iterator[Results]:
 
 def folder_lock(out: Path) -> FileLock:
     return FileLock(out / WORK_FOLDER / "results.lock")
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

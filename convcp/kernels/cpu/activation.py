@@ -91,7 +91,7 @@ def _rank_row(u: np.ndarray, k: int, keys: np.ndarray, top: np.ndarray, places: 
         for i in range(filters):
             count = np.int32(count + (item(keys, i) >= trial))
         if count >= k:
-            threshold, reached = np.int64(trial), np.int64(count)
+            threshold, reached = threshold + (1 << bit), int(count)
             if reached == k:
                 break
 

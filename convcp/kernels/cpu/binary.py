@@ -29,7 +29,8 @@ from convcp.kernels.cpu.simd import (
 
 WIDE_TILE = 16 * LANES  # four registers of bytes, which need eight of sums
 NARROW_TILE = 64
-ROWS_PER_SUM = 256  # as many bytes as a 16-bit sum can hold
+LEVELS = 127  # 7 bits, so that two rows add up within a byte
+ROWS_PER_SUM = 512  # as many as a 16-bit sum can hold
 
 # Rows of `bounds`. A weight lies between byte * STEP + LOW and byte * STEP + HIGH.
 STEP, LOW, HIGH = range(3)
@@ -61,14 +62,19 @@ def _screen_tile(
         picture, out_y = line // g.out_height, line % g.out_height
         for out_x in range(g.out_width):
             count = list_taps(starts, entries, g, picture, out_y, out_x, taps)
+            store(taps, count, splat(np.int32(table.shape[1] - 1), 4))  # pad with the zero row
             steps = splat(np.float32(0), width)
             done = 0
             while done < count:
                 sums = no_bytes(width)
                 stop = min(done + ROWS_PER_SUM, count)
                 while done < stop:
-                    sums = add_bytes(sums, load(table, rows + item(taps, done) * width, width))
-                    done += 1
+                    a = load(table, rows + item(taps, done) * width, width)
+                    b = load(table, rows + item(taps, done + 1) * width, width)
+                    c = load(table, rows + item(taps, done + 2) * width, width)
+                    d = load(table, rows + item(taps, done + 3) * width, width)
+                    sums = add_bytes(add_bytes(sums, a + b), c + d)
+                    done += 4
                 steps = steps + byte_sums(sums)
 
             terms = splat(np.float32(count), width)

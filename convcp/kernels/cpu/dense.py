@@ -154,7 +154,9 @@ def _compete_positions(
     for first in range(begin, end, len(u)):
         last = min(first + len(u), end)
         if len(starts):
-            _sparse_product(frames, origins, offsets, first, last, table, u, starts, entries, g, taps)
+            _sparse_product(
+                frames, origins, offsets, first, last, table, u, starts, entries, g, taps
+            )
         elif table.shape[2] == GROUP:
             _dense_product(frames, origins, offsets, first, last, table, GROUP, u)
         else:

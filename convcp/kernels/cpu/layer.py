@@ -80,7 +80,7 @@ class Layer:
 
     def _new_table(self, tile: int, dtype: Any) -> np.ndarray:
         tiles = round_up(self.branch.filters, tile) // tile
-        return aligned_zeros((tiles, self.weights.shape[1], tile), dtype)
+        return aligned_zeros((tiles, self.weights.shape[1] + 1, tile), dtype)
 
     def _masks(self, contests: int, pictures: int) -> np.ndarray:
         shape = (contests, self.groups, pictures * math.prod(self.out_size))

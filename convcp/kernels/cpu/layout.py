@@ -4,7 +4,8 @@ Weights
     (filter, tap), where a tap is (kernel row, kernel column, channel) flattened. Both axes are
     padded with zeros to whole groups of 16.
 Tables
-    The weights again, as (tile, tap, filter in the tile), so that an input adds one row.
+    The weights again, as (tile, tap, filter in the tile), so that an input adds one row. Each
+    tile ends with a row of zeros.
 Winner masks
     uint16 (group of 16 filters, position), a bit per filter. A position is (picture, row,
     column) flattened. A tie simply sets several bits.

@@ -31,6 +31,12 @@ def _as_array(maps: Maps, shape: Shape) -> np.ndarray:
     return array.reshape(len(counts), shape[1], shape[2], shape[0])
 
 
+def _is_binary(stage: Stage, winner_ratio: float) -> bool:
+    """Whether every branch's activation is winner-takes-all."""
+    takes_all = all(int(branch.filters * winner_ratio) <= 1 for branch in stage.branches)
+    return stage.activation == "wsa" and winner_ratio < 1 and takes_all
+
+
 class _Stage:
     def __init__(
         self, stage: Stage, shape: Shape, out_shape: Shape, weights: Weights, winner_ratio: float
@@ -38,11 +44,7 @@ class _Stage:
         self.stage, self.shape, self.out_shape = stage, shape, out_shape
         self.winner_ratio = winner_ratio
         self.layers = [Layer(branch, shape, *weights[branch.name]) for branch in stage.branches]
-        self.is_binary = (
-            stage.activation == "wsa"
-            and winner_ratio < 1
-            and all(int(branch.filters * winner_ratio) <= 1 for branch in stage.branches)
-        )
+        self.is_binary = _is_binary(stage, winner_ratio)
         self._window = (*stage.pooling.size, *stage.pooling.stride)
         self._first_channels = np.cumsum([0] + [branch.filters for branch in stage.branches])
         self._group_channels = np.concatenate(
@@ -55,7 +57,7 @@ class _Stage:
 
     def run(
         self, maps: Maps, rates: Mapping[str, float] | None, rho: float, with_output: bool
-    ) -> Maps | None:
+    ) -> Maps:
         """Learn at the layers' `rates`, if given. The output is that of the weights before."""
         needs_winners = with_output and self.is_binary
         needs_responses = with_output and not self.is_binary
@@ -80,7 +82,7 @@ class _Stage:
                     layer.learn_from_sums(sums, wins, rates[layer.branch.name], rho)
 
         if not with_output:
-            return None
+            return np.empty(0)
         return self._pool_winners(outputs) if self.is_binary else self._pool_responses(outputs)
 
     def _pool_winners(self, masks: list[np.ndarray]) -> BinaryMaps:
@@ -139,10 +141,10 @@ class CpuStack:
 
     def _forward(
         self, x: np.ndarray, rates: Mapping[str, float] | None = None, rho: float = 0.0
-    ) -> Maps | None:
+    ) -> Maps:
         if x.shape[1:] != self._shapes[0] or not len(x):  # the kernels check no index
             raise ValueError(f"expected a batch of {self._shapes[0]} pictures, not {x.shape}")
-        maps = np.asarray(x, np.float32).transpose(0, 2, 3, 1)
+        maps: Maps = np.asarray(x, np.float32).transpose(0, 2, 3, 1)
         for stage in self._stages:
             with_output = rates is None or stage is not self._stages[-1]
             maps = stage.run(maps, rates, rho, with_output)
@@ -166,3 +168,20 @@ class CpuStack:
     def weights(self) -> Weights:
         layers = (layer for stage in self._stages for layer in stage.layers)
         return {layer.branch.name: (layer.W, layer.b.copy()) for layer in layers}
+
+
+def working_memory(network: Network, picture: Shape, batch: int, winner_ratio: float) -> int:
+    """About how many bytes a `CpuStack` and its input take at their peak."""
+    shapes = network.shapes(picture)
+    size = 8 * batch * math.prod(picture)
+    is_binary = False
+    for stage, shape, out_shape in zip(network.stages, shapes, shapes[1:], strict=False):
+        has_binary_input, is_binary = is_binary, _is_binary(stage, winner_ratio)
+        for branch in stage.branches:
+            size += 24 * branch.filters * shape[0] * math.prod(branch.kernel)
+            positions = batch * math.prod(branch.output_size(shape[1:]))
+            size += positions * (24 + (branch.filters + GROUP) * (1 if is_binary else 5))
+            if not (has_binary_input and is_binary):
+                size += 20 * batch * math.prod(shape)
+        size += (4 if is_binary else 28) * batch * math.prod(out_shape)
+    return size

@@ -7,7 +7,7 @@ are taken in the same order on any number of threads.
 import numpy as np
 from numba import prange
 
-from convcp.kernels.cpu.binary import HIGH, LOW, STEP
+from convcp.kernels.cpu.binary import HIGH, LEVELS, LOW, STEP
 from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
 from convcp.kernels.cpu.simd import (
     LANES,
@@ -151,7 +151,7 @@ def _quantise_group(
     weights: np.ndarray, group: int, table: np.ndarray, bounds: np.ndarray, rounded: np.ndarray
 ) -> None:
     """Write a group's weights into the byte table, each filter on a scale of its own."""
-    taps, width = table.shape[1:]
+    taps, (_, rows, width) = weights.shape[1], table.shape
     for member in range(GROUP):
         index = group * GROUP + member
         lows = highs = load(weights, index * taps, GROUP)
@@ -159,7 +159,7 @@ def _quantise_group(
             w = load(weights, at, GROUP)
             lows, highs = minimum(lows, w), maximum(highs, w)
         low, high = smallest(lows), largest(highs)
-        step = max((high - low) / 255, 1e-30)
+        step = max((high - low) / LEVELS, 1e-30)
         rounding = 4e-6 * max(abs(low), abs(high))  # of the float32 operations on the bounds
         bounds[STEP, index] = step
         bounds[LOW, index] = low - step / 2 - rounding
@@ -171,7 +171,7 @@ def _quantise_group(
             above = load(weights, index * taps + tap, GROUP) - origin
             store(rounded, member * taps + tap, to_bytes(multiply_add(above, scale, half)))
 
-    column = group * GROUP // width * taps * width + group * GROUP % width
+    column = group * GROUP // width * rows * width + group * GROUP % width
     for tap in range(0, taps, GROUP):
         transpose_block(rounded, tap, taps, table, column + tap * width, width)
 
@@ -186,9 +186,9 @@ def quantise(weights: np.ndarray, table: np.ndarray, bounds: np.ndarray) -> None
 @kernel
 def transpose(weights: np.ndarray, table: np.ndarray) -> None:
     """Write the weights into the float table."""
-    taps, width = table.shape[1:]
+    taps, (_, rows, width) = weights.shape[1], table.shape
     for index in range(0, len(weights), GROUP):
-        column = index // width * taps * width + index % width
+        column = index // width * rows * width + index % width
         for tap in range(0, taps, GROUP):
             transpose_block(weights, index * taps + tap, taps, table, column + tap * width, width)
 

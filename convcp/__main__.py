@@ -1,0 +1,5 @@
+import sys
+
+from convcp.cli import main
+
+sys.exit(main())

@@ -1,0 +1,148 @@
+"""What each subcommand of `convcp` does with its parsed flags."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from convcp.datasets import load_dataset, read_labels
+from convcp.errors import InputError
+from convcp.models.model import load_model
+from convcp.training import finetuning, pretraining
+from convcp.training.backends import build_stack
+from convcp.training.features import export_features
+from convcp.training.runs import Output, Record
+from convcp.training.settings import RATE, Job, Optimizer, Schedule
+from convcp.training.snapshots import READOUT, STACK, Snapshots, draw_filters
+from convcp.training.storage import read_arrays
+
+_SCHEDULE_FLAGS = (
+    *("iterations", "epochs", "rate", "adam", "adadelta", "momentum", "weight_decay"),
+    *("save_every", "picture_every", "layer", "check_every", "readout"),
+)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _refuse_unused(arguments: Namespace, names: Sequence[str], reason: str) -> None:
+    for name in names:
+        value = getattr(arguments, name)
+        if value is not None and value is not False:
+            raise InputError(f"--{name.replace('_', '-')} has no effect {reason}; leave it out")
+
+
+def _job(arguments: Namespace) -> Job:
+    model = load_model(arguments.model, arguments.model_folder, arguments.hidden)
+    winner_ratio = arguments.wr
+    if winner_ratio is None:
+        files = (getattr(arguments, "readout", None), arguments.weights)
+        notes = [read_arrays(path)[1] for path in files if path is not None]
+        winner_ratio = next((n["winner_ratio"] for n in notes if "winner_ratio" in n), 0.0)
+    labels = None if arguments.labels is None else read_labels(arguments.labels)
+    data = load_dataset(arguments.data).subset(arguments.samples, labels)
+    return Job(
+        model, data, arguments.batch, winner_ratio, arguments.seed, arguments.backend, arguments.gpu
+    )
+
+
+def _job_on_trained_stack(arguments: Namespace) -> Job:
+    """Random filters are used only when asked for."""
+    if arguments.untrained:
+        _refuse_unused(arguments, ["weights"], "with --untrained")
+    job = _job(arguments)
+    unnamed = arguments.weights is None and not arguments.untrained
+    if unnamed and build_stack(job, None)[0].count_params() > 0:
+        raise InputError(
+            f"{job.model.name} needs its stack's weights; give -W the {pretraining.STACK_FILE} "
+            "that pretrain wrote, or add --untrained for random filters"
+        )
+    return job
+
+
+def _schedule(arguments: Namespace) -> Schedule:
+    rate = RATE if arguments.rate is None else arguments.rate
+    decay = arguments.weight_decay or 0.0
+    if arguments.adam is not None:
+        _refuse_unused(arguments, ["rate"], "with Adam, whose rate follows -a")
+        optimizer = Optimizer("adam", arguments.adam, weight_decay=decay)
+    elif arguments.adadelta:
+        _refuse_unused(arguments, ["rate"], "with AdaDelta")
+        optimizer = Optimizer("adadelta", weight_decay=decay)
+    elif arguments.momentum:
+        optimizer = Optimizer("momentum", rate, arguments.momentum, decay)
+    else:
+        optimizer = Optimizer("sgd", rate, weight_decay=decay)
+    length = _given(iterations_per_epoch=arguments.iterations, epochs=arguments.epochs)
+    return Schedule(**length, optimizer=optimizer)
+
+
+def _output(arguments: Namespace) -> Output:
+    return Output(arguments.out, arguments.overwrite, arguments.quiet)
+
+
+def _snapshots(arguments: Namespace) -> Snapshots:
+    return Snapshots(arguments.save_every, arguments.picture_every, arguments.layer)
+
+
+def _print_error(record: Record, arguments: Namespace) -> None:
+    print(
+        f"Test error {record['test_error']:.2f} % on {record['test_samples']:,} pictures "
+        f"({record['backend']}); see {arguments.out / finetuning.RESULT_FILE}"
+    )
+
+
+def pretrain(arguments: Namespace) -> None:
+    schedule = _schedule(arguments)
+    record = pretraining.pretrain(
+        _job(arguments),
+        schedule,
+        _output(arguments),
+        start=arguments.weights,
+        snapshots=_snapshots(arguments),
+        **_given(rho=arguments.rho),
+    )
+    print(f"The stack ({record['backend']}) is in {arguments.out / pretraining.STACK_FILE}")
+
+
+def finetune(arguments: Namespace) -> None:
+    if arguments.converge:
+        _refuse_unused(arguments, _SCHEDULE_FLAGS, "with --converge")
+    schedule, output = _schedule(arguments), _output(arguments)
+    job = _job_on_trained_stack(arguments)
+    if arguments.converge:
+        record = finetuning.converge(job, output, arguments.weights, arguments.mse)
+    else:
+        record = finetuning.finetune(
+            job,
+            schedule,
+            output,
+            arguments.weights,
+            frozen=arguments.frozen,
+            mse=arguments.mse,
+            start=arguments.readout,
+            snapshots=_snapshots(arguments),
+            **_given(check_every=arguments.check_every),
+        )
+    _print_error(record, arguments)
+
+
+def evaluate(arguments: Namespace) -> None:
+    job = _job_on_trained_stack(arguments)
+    record = finetuning.evaluate(job, _output(arguments), arguments.weights, arguments.readout)
+    _print_error(record, arguments)
+
+
+def features(arguments: Namespace) -> None:
+    job = _job_on_trained_stack(arguments)
+    record = export_features(job, arguments.weights, _output(arguments))
+    print(f"The features ({record['backend']}) and labels are in {arguments.out}")
+
+
+def filters(arguments: Namespace) -> None:
+    files = _given(**{STACK: arguments.weights, READOUT: arguments.readout})
+    if not files:
+        raise InputError("there is nothing to draw; give a stack with -W or a baseline with -F")
+    chains = {chain: read_arrays(path)[0] for chain, path in files.items()}
+    for path in draw_filters(chains, arguments.layer, arguments.out):
+        print(path)

@@ -1,0 +1,110 @@
+"""Products of sparse feature rows with a linear layer, a vector of 16 classes at a time."""
+
+import numpy as np
+from numba import prange
+from scipy.sparse import csr_array
+
+from convcp.kernels.cpu.layout import GROUP, round_up
+from convcp.kernels.cpu.simd import (
+    aligned_zeros,
+    item,
+    kernel,
+    load,
+    multiply_add,
+    parallel_kernel,
+    splat,
+    store,
+)
+
+BLOCKS = 8  # of rows, summed apart and then in order, so that threads change nothing
+
+
+def pack(W: np.ndarray) -> np.ndarray:
+    """(class, feature) weights as (group of classes, feature, class in the group)."""
+    classes, features = W.shape
+    padded = np.pad(W, ((0, -classes % GROUP), (0, 0))).reshape(-1, GROUP, features)
+    packed = aligned_zeros((len(padded), features, GROUP), np.float32)
+    packed[...] = padded.transpose(0, 2, 1)
+    return packed
+
+
+def unpack(packed: np.ndarray, classes: int) -> np.ndarray:
+    return packed.transpose(0, 2, 1).reshape(-1, packed.shape[1])[:classes].copy()
+
+
+@kernel
+def _weigh_row(
+    columns: np.ndarray, values: np.ndarray, packed: np.ndarray, out: np.ndarray
+) -> None:
+    for group in range(len(packed)):
+        W = packed[group]
+        even = odd = splat(np.float32(0), GROUP)  # two chains hide the additions' latency
+        for i in range(0, len(columns) - 1, 2):
+            first = load(W, item(columns, i) * GROUP, GROUP)
+            second = load(W, item(columns, i + 1) * GROUP, GROUP)
+            even = multiply_add(splat(item(values, i), GROUP), first, even)
+            odd = multiply_add(splat(item(values, i + 1), GROUP), second, odd)
+        if len(columns) % 2:
+            even = multiply_add(splat(values[-1], GROUP), load(W, columns[-1] * GROUP, GROUP), even)
+        store(out, group * GROUP, even + odd)
+
+
+@parallel_kernel
+def _weigh(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, packed: np.ndarray, out: np.ndarray
+) -> None:
+    for row in prange(len(out)):
+        begin, end = starts[row], starts[row + 1]
+        _weigh_row(columns[begin:end], values[begin:end], packed, out[row])
+
+
+@parallel_kernel
+def _scatter(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    errors: np.ndarray,
+    targets: np.ndarray,
+) -> None:
+    blocks, groups = targets.shape[:2]
+    for task in prange(blocks * groups):
+        block, group = np.int64(task) // groups, np.int64(task) % groups
+        W = targets[block, group]
+        for row in range(len(errors) * block // blocks, len(errors) * (block + 1) // blocks):
+            error = load(errors, (row * groups + group) * GROUP, GROUP)
+            for i in range(starts[row], starts[row + 1]):
+                at, value = item(columns, i) * GROUP, splat(item(values, i), GROUP)
+                store(W, at, multiply_add(value, error, load(W, at, GROUP)))
+
+
+def _parts(features: csr_array, packed: np.ndarray) -> tuple[np.ndarray, ...]:
+    if features.shape[1] != packed.shape[1]:  # the kernels check no index
+        raise ValueError(f"{features.shape[1]} features don't fit {packed.shape[1]} weights")
+    return features.indptr, features.indices, features.data.astype(np.float32, copy=False)
+
+
+def _padded(errors: np.ndarray) -> np.ndarray:
+    padded = np.zeros((len(errors), round_up(errors.shape[1], GROUP)), np.float32)
+    padded[:, : errors.shape[1]] = errors
+    return padded
+
+
+def product(features: csr_array, packed: np.ndarray, classes: int) -> np.ndarray:
+    """features @ W.T"""
+    out = np.empty((features.shape[0], len(packed) * GROUP), np.float32)
+    _weigh(*_parts(features, packed), packed, out)
+    return out[:, :classes]
+
+
+def add_gradient(features: csr_array, errors: np.ndarray, packed: np.ndarray) -> None:
+    """W += errors.T @ features, touching only the features that are on."""
+    _scatter(*_parts(features, packed), _padded(errors), packed[None])
+
+
+def gradient(features: csr_array, errors: np.ndarray) -> np.ndarray:
+    """errors.T @ features, over many rows."""
+    padded = _padded(errors)
+    groups = padded.shape[1] // GROUP
+    sums = aligned_zeros((max(1, BLOCKS // groups), groups, features.shape[1], GROUP), np.float32)
+    _scatter(*_parts(features, sums[0]), padded, sums)
+    return unpack(sums.sum(axis=0), errors.shape[1])

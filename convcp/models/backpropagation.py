@@ -1,0 +1,38 @@
+"""The networks that the original trains by backpropagation, as its baselines."""
+
+from typing import Any
+
+import chainer
+import chainer.functions as F
+import chainer.links as L
+
+# Filters of each 5x5 layer. The first two are followed by pooling.
+BASELINES = {"mnist": (25, 50), "lenet": (32, 32, 64)}
+
+
+class NoStack(chainer.Chain):
+    """A baseline has no competitive layers: its read-out is the whole network."""
+
+    def forward(self, x: Any, wr: float = 0.0) -> chainer.Variable:
+        return chainer.as_variable(x)
+
+    def norm(self) -> None:
+        pass
+
+
+class Baseline(chainer.Chain):
+    def __init__(self, widths: tuple[int, ...], hidden: int, n_classes: int) -> None:
+        super().__init__()
+        self.depth = len(widths)
+        for number, filters in enumerate(widths, 1):
+            self.add_link(f"conv{number}", L.Convolution2D(None, filters, 5))
+        self.add_link(f"fc{self.depth + 1}", L.Linear(None, hidden))
+        self.add_link(f"fc{self.depth + 2}", L.Linear(None, n_classes))
+
+    def forward(self, x: Any) -> chainer.Variable:
+        for number in range(1, self.depth + 1):
+            x = F.relu(self[f"conv{number}"](x))
+            if number <= 2:
+                x = F.max_pooling_2d(x, 2)
+        hidden = F.dropout(F.relu(self[f"fc{self.depth + 1}"](x)), 0.5)
+        return self[f"fc{self.depth + 2}"](hidden)

@@ -1,0 +1,99 @@
+"""What `-M` names: a built-in network, a baseline, or a model file written for the original."""
+
+import hashlib
+import importlib.util
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import chainer
+
+from convcp.errors import InputError
+from convcp.models.backpropagation import BASELINES, Baseline, NoStack
+from convcp.models.chains import Readout, Stack
+from convcp.models.description import Network, Shape
+from convcp.models.networks import NETWORKS
+
+HIDDEN_UNITS = 4096
+MODEL_NAMES = (*NETWORKS, *BASELINES)
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    fingerprint: str  # changes with the definition, so that a checkpoint can't outlive it
+    new_stack: Callable[[Shape], chainer.Chain]  # from the pictures' shape
+    new_readout: Callable[[tuple[int, ...], int], chainer.Chain]  # features' shape, classes
+    network: Network | None = None  # the description, without which there are no kernels
+
+
+def _digest(definition: str) -> str:
+    return hashlib.sha256(definition.encode()).hexdigest()[:16]
+
+
+def described_model(network: Network) -> Model:
+    def new_stack(picture: Shape) -> Stack:
+        network.shapes(picture)
+        return Stack(network, picture[0])
+
+    def new_readout(features: tuple[int, ...], n_classes: int) -> Readout:
+        return Readout(network.readout, math.prod(features), n_classes)
+
+    return Model(network.name, _digest(network.signature()), new_stack, new_readout, network)
+
+
+def _baseline_model(name: str, hidden: int) -> Model:
+    return Model(
+        name,
+        _digest(f"{BASELINES[name]} {hidden}"),
+        lambda picture: NoStack(),
+        lambda features, n_classes: Baseline(BASELINES[name], hidden, n_classes),
+    )
+
+
+@contextmanager
+def blamed_on_model(what: str, remedy: str) -> Iterator[None]:
+    """Turn whatever a user's model code raises into one line."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{what} ({type(error).__name__}: {cause}); {remedy}") from error
+
+
+def _file_model(path: Path, hidden: int) -> Model:
+    if not path.is_file():
+        raise InputError(f"there is no model file {path}; check -M and -N")
+    spec = importlib.util.spec_from_file_location(f"convcp_model_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    with blamed_on_model(f"{path} does not import", "mend the file"):
+        spec.loader.exec_module(module)
+
+    def build(chain: str, argument: object) -> chainer.Chain:
+        remedy = "a model file defines the chains CP(with_bp) and BP(n)"
+        with blamed_on_model(f"{chain}({argument}) of {path} fails", remedy):
+            return getattr(module, chain)(argument)
+
+    return Model(
+        path.stem,
+        _digest(f"{path.read_bytes()!r} {hidden}"),
+        lambda picture: build("CP", True),  # a frozen stack is frozen by the training loop
+        lambda features, n_classes: build("BP", hidden),
+    )
+
+
+def load_model(name: str, folder: Path | None = None, hidden: int = HIDDEN_UNITS) -> Model:
+    """A built-in name, a path that ends in .py, or the name of a file in `folder`."""
+    if folder is not None or name.endswith(".py"):
+        return _file_model(Path(folder or "", name.removesuffix(".py") + ".py"), hidden)
+    if name in NETWORKS:
+        return described_model(NETWORKS[name])
+    if name in BASELINES:
+        return _baseline_model(name, hidden)
+    raise InputError(f"unknown model {name!r}; give a .py file or one of {', '.join(MODEL_NAMES)}")

@@ -1,0 +1,1 @@
+"""Pre-training, the read-out, and their checkpoints."""

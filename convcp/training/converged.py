@@ -1,0 +1,143 @@
+"""A linear read-out trained to the minimum of its loss plus an L2 penalty.
+
+The penalty is chosen on held-out training data. The test set takes no part.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
+
+from convcp.errors import InputError
+from convcp.kernels.cpu import linear
+from convcp.training.losses import Loss, error_rate
+from convcp.training.sampling import Stream, shuffle
+from convcp.training.storage import Arrays
+
+HELD_OUT_SHARE = 1 / 6
+# Strong to weak, in units of the features' total variance, so that their scale doesn't matter.
+PENALTIES = 10.0 ** -np.arange(3, 9.1, 0.5)
+PATIENCE = 2  # weaker penalties tried after the best so far
+TOLERANCE = 1e-3  # of the gradient's length, relative to that of the penalty's gradient
+HISTORY = 10  # of L-BFGS
+MOST_ITERATIONS = 2000
+
+
+def _moments(features: csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean and variance."""
+    count = features.shape[0]
+    share = np.full((count, 1), 1 / count, np.float32)
+    squares = csr_array((features.data**2, features.indices, features.indptr), features.shape)
+    mean, square = (linear.gradient(f, share)[0].astype(np.float64) for f in (features, squares))
+    return mean, np.maximum(square - mean * mean, 0)
+
+
+def minimise(
+    features: csr_array,
+    labels: np.ndarray,
+    loss: Loss,
+    penalty: float,
+    W: np.ndarray,
+    b: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Minimise loss + penalty / 2 * |W|² from (W, b), by L-BFGS.
+
+    Also returns how far from the minimum it stopped, as `TOLERANCE` measures it.
+    """
+    classes = len(b)
+    mean, _ = _moments(features)
+    distance = np.inf
+
+    # The search runs on centred features, which leaves the minimum where it is, since the bias
+    # has no penalty, and removes the steepest direction of the loss.
+    def split(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        W = point[classes:].reshape(classes, -1)
+        return W, point[:classes] - W @ mean
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal distance
+        W, b = split(point)
+        scores = linear.product(features, linear.pack(W), classes) + b.astype(np.float32)
+        value, errors = loss(scores, labels)
+        gb = errors.sum(axis=0, dtype=np.float64)
+        gW = linear.gradient(features, errors) - np.outer(gb, mean) + penalty * W
+        slope, length = np.concatenate([gb, gW.ravel()]), np.linalg.norm(W)
+        distance = np.linalg.norm(slope) / (penalty * length or 1e-30)
+        return value + penalty / 2 * length**2, slope
+
+    def stop_at_minimum(point: np.ndarray) -> None:
+        if distance < TOLERANCE:
+            raise StopIteration
+
+    with threadpool_limits(1, "blas"):  # threaded dot products round differently
+        found = minimize(
+            objective,
+            np.concatenate([b + W @ mean, W.ravel()]),
+            jac=True,
+            method="L-BFGS-B",
+            callback=stop_at_minimum,
+            options={"maxiter": MOST_ITERATIONS, "maxcor": HISTORY, "ftol": 0, "gtol": 0},
+        )
+        return *split(found.x), float(distance)
+
+
+class PenaltySearch:
+    """`step` tries one penalty after another, and at last refits the best on all samples."""
+
+    steps = len(PENALTIES) + 1
+
+    def __init__(
+        self, features: csr_array, labels: np.ndarray, classes: int, loss: Loss, seed: int
+    ) -> None:
+        held = int(len(labels) * HELD_OUT_SHARE)
+        if held == 0:
+            raise InputError(f"{len(labels)} samples are too few to hold some out; use 6 or more")
+        order = shuffle(len(labels), seed, Stream.HELD_OUT)
+        self._all, self._loss = (features, labels), loss
+        self._held, self._rest = ((features[i], labels[i]) for i in np.split(order, [held]))
+        self.penalties = PENALTIES * (_moments(features)[1].sum() or 1)
+        W, b = np.zeros((classes, features.shape[1])), np.zeros(classes)
+        self._state = {"W": W, "b": b, "best W": W, "best b": b, "errors": np.zeros(0)}
+
+    def step(self, done: int) -> str | None:
+        state, errors = self._state, self._state["errors"]
+        if done == len(PENALTIES):
+            start = state["best W"], state["best b"]
+            W, b, distance = minimise(*self._all, self._loss, self.penalty, *start)
+            state |= {"W": W, "b": b, "distance": np.array(distance)}
+            return None
+        if done and len(errors) - 1 - errors.argmin() >= PATIENCE:
+            return None
+
+        W, b, _ = minimise(*self._rest, self._loss, self.penalties[done], state["W"], state["b"])
+        features, labels = self._held
+        error = error_rate(linear.product(features, linear.pack(W), len(b)) + b, labels)
+        state |= {"W": W, "b": b, "errors": np.append(errors, error)}
+        if state["errors"].argmin() == done:
+            state |= {"best W": W, "best b": b}
+        return f"held-out error {state['errors'].min():.2f} %"
+
+    @property
+    def penalty(self) -> float:
+        return float(self.penalties[self._state["errors"].argmin()])
+
+    def solution(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._state["W"].astype(np.float32), self._state["b"].astype(np.float32)
+
+    def summary(self) -> dict[str, object]:
+        tried = zip(self.penalties.tolist(), self._state["errors"].tolist(), strict=False)
+        return {
+            "penalty": self.penalty,
+            "held_out_errors": [list(pair) for pair in tried],
+            "relative_gradient": float(self._state["distance"]),
+        }
+
+    def state(self) -> Arrays:
+        return self._state
+
+    def restore(self, state: Arrays) -> None:
+        self._state = state
+
+
+def working_memory(feature_bytes: float, n_features: int, classes: int) -> float:
+    return 3.2 * feature_bytes + 8 * n_features * (classes * (2 * HISTORY + 24) + 128)

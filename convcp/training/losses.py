@@ -1,0 +1,47 @@
+"""The read-out's losses with their gradients, and its error rates."""
+
+from collections.abc import Callable
+from typing import Any
+
+import chainer
+import chainer.functions as F
+import numpy as np
+
+from convcp.errors import InputError
+
+Loss = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]
+
+
+def cross_entropy(scores: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    right = np.arange(len(labels)), labels
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    errors = np.exp(np.maximum(shifted, -50))  # smaller ones would end as slow denormals
+    totals = errors.sum(axis=1)
+    loss = np.mean(np.log(totals) - shifted[right], dtype=np.float64)
+    errors /= totals[:, None]
+    errors[right] -= 1
+    return float(loss), errors / len(labels)
+
+
+def squared_error(scores: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """Against one-hot targets, averaged over samples and classes."""
+    errors = scores.copy()
+    errors[np.arange(len(labels)), labels] -= 1
+    return float(np.mean(errors * errors, dtype=np.float64)), 2 * errors / errors.size
+
+
+def graph_loss(scores: chainer.Variable, labels: Any, mse: bool) -> chainer.Variable:
+    if not mse:
+        return F.softmax_cross_entropy(scores, labels)
+    targets = labels[:, None] == scores.xp.arange(scores.shape[1])
+    return F.mean_squared_error(scores, targets.astype(scores.dtype))
+
+
+def error_rate(scores: np.ndarray, labels: np.ndarray, top: int = 1) -> float:
+    """The percentage of labels outside the `top` best scores. Of tied classes the lower leads."""
+    if not np.isfinite(scores).all():
+        raise InputError("the network's outputs are not finite: training diverged; lower the rate")
+    right = scores[np.arange(len(labels)), labels][:, None]
+    lower = np.arange(scores.shape[1]) < labels[:, None]
+    ahead = ((scores > right) | ((scores == right) & lower)).sum(axis=1)
+    return 100 * int((ahead >= top).sum()) / len(labels)

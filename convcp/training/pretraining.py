@@ -1,0 +1,64 @@
+"""Competitive learning of the stack, without labels."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from convcp.errors import InputError
+from convcp.training.backends import announce, build_stack, make_backend
+from convcp.training.runs import Output, Record, Run
+from convcp.training.sampling import Stream, batch_indices
+from convcp.training.settings import RHO, Job, Schedule
+from convcp.training.snapshots import STACK, Snapshots
+from convcp.training.storage import arrays_of, fingerprint, write_arrays
+
+STACK_FILE = "model_fin.h5"
+
+
+def pretrain(
+    job: Job,
+    schedule: Schedule,
+    output: Output,
+    rho: float = RHO,
+    start: Path | None = None,
+    snapshots: Snapshots = Snapshots(),
+) -> Record:
+    """Train the stack from the seed, or from the weights `start`, and write `STACK_FILE`."""
+    stack, _ = build_stack(job, start)
+    initial = arrays_of(stack)
+    if not initial:
+        raise InputError(f"{job.model.name} has no competitive layers; train it with finetune")
+    snapshots.check({STACK: initial})
+    backend = make_backend(job, stack, schedule.optimizer)
+    data = job.data
+    settings = {
+        "command": "pretrain",
+        **job.settings(),
+        "backend": backend.name,
+        "iterations": schedule.iterations,
+        "optimizer": asdict(schedule.optimizer),
+        "rho": rho,
+        "stack": start and fingerprint(initial),
+    }
+
+    def step(done: int) -> None:
+        indices = batch_indices(len(data.x_train), job.batch, job.seed, Stream.PRETRAINING, done)
+        backend.step(data.scale(data.x_train[indices]), rho)
+        snapshots.take(
+            schedule,
+            done + 1,
+            lambda: {STACK: backend.weights()},
+            output.folder,
+            {STACK: STACK_FILE},
+        )
+
+    def write_stack() -> None:
+        notes = {"model": job.model.name, "winner_ratio": job.winner_ratio}
+        write_arrays(output.folder / STACK_FILE, backend.weights(), notes)
+
+    with Run(output, "pretrain.json", settings, [STACK_FILE]) as run:
+        if run.finished:
+            return run.finished
+        output.say(announce(job, "Pre-training", backend.name))
+        run.loop("competing", schedule.iterations, backend, step)
+        results = {"model": job.model.name, "dataset": data.name, "backend": backend.name}
+        return run.finish(write_stack, results)

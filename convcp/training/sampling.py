@@ -1,0 +1,44 @@
+"""Randomness as a function of the seed and the iteration, so that a resumed run repeats it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    """Independent uses of one seed."""
+
+    STACK = 0
+    READOUT = 1
+    PRETRAINING = 2
+    FINETUNING = 3
+    DROPOUT = 4
+    HELD_OUT = 5
+
+
+@contextmanager
+def seeded(seed: int, stream: Stream, iteration: int = 0) -> Iterator[None]:
+    """Seed NumPy's global generator for a while: Chainer's initializers and dropout use it."""
+    state = np.random.get_state()  # noqa: NPY002
+    np.random.seed([seed, stream, iteration])  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(state)  # noqa: NPY002
+
+
+@lru_cache(maxsize=2)
+def shuffle(count: int, seed: int, stream: Stream, number: int = 0) -> np.ndarray:
+    return np.random.default_rng([seed, stream, number]).permutation(count)
+
+
+def batch_indices(count: int, batch: int, seed: int, stream: Stream, iteration: int) -> np.ndarray:
+    """The next `batch` samples of an endless row of shuffled passes over the data."""
+    first, offset = divmod(iteration * batch, count)
+    passes = range(first, first + (offset + batch - 1) // count + 1)
+    shuffles = [shuffle(count, seed, stream, number) for number in passes]
+    row = shuffles[0] if len(shuffles) == 1 else np.concatenate(shuffles)
+    return row[offset : offset + batch]

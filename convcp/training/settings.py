@@ -1,0 +1,94 @@
+"""What to train, on what, and for how long."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import chainer
+
+from convcp.datasets import Dataset
+from convcp.devices import describe_gpu
+from convcp.errors import InputError
+from convcp.models.model import Model
+
+RATE = 0.01
+RHO = 0.01
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    kind: Literal["sgd", "momentum", "adam", "adadelta"] = "sgd"
+    rate: float = RATE
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+
+    @property
+    def is_plain_sgd(self) -> bool:
+        return self.kind == "sgd" and self.weight_decay == 0
+
+    def build(self, target: chainer.Link) -> chainer.Optimizer:
+        optimizer = {
+            "sgd": chainer.optimizers.SGD(self.rate),
+            "momentum": chainer.optimizers.MomentumSGD(self.rate, self.momentum),
+            "adam": chainer.optimizers.Adam(self.rate),
+            "adadelta": chainer.optimizers.AdaDelta(),
+        }[self.kind].setup(target)
+        if self.weight_decay:
+            optimizer.add_hook(chainer.optimizer_hooks.WeightDecay(self.weight_decay))
+        return optimizer
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An epoch is a fixed number of iterations, as in the original, not a pass over the data."""
+
+    iterations_per_epoch: int = 500
+    epochs: int = 1
+    optimizer: Optimizer = Optimizer()
+
+    @property
+    def iterations(self) -> int:
+        return self.iterations_per_epoch * self.epochs
+
+    def ends_epoch(self, done: int, every: int | None) -> bool:
+        return every is not None and done % (every * self.iterations_per_epoch) == 0
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all commands share. `backend=None` takes the kernels wherever they apply."""
+
+    model: Model
+    data: Dataset
+    batch: int = 100
+    winner_ratio: float = 0.0
+    seed: int = 0
+    backend: Literal["graph", "kernels"] | None = None
+    gpu: int = -1
+
+    def __post_init__(self) -> None:
+        if self.gpu >= 0:
+            describe_gpu(self.gpu)
+
+    @property
+    def device(self) -> Any:
+        return chainer.get_device(self.gpu if self.gpu >= 0 else "@numpy")
+
+    def uses_kernels(self, obstacle: str | None = None) -> bool:
+        """`obstacle` names anything in the command that the kernels don't cover."""
+        if self.model.network is None:
+            obstacle = f"{self.model.name}, which is not a built-in competitive network"
+        elif self.gpu >= 0:
+            obstacle = "a GPU"
+        if obstacle and self.backend == "kernels":
+            raise InputError(f"the kernels don't cover {obstacle}; leave out --backend kernels")
+        return not obstacle and self.backend != "graph"
+
+    def settings(self) -> dict[str, Any]:
+        """What decides the result. The device doesn't: a run may move between devices."""
+        return {
+            "model": f"{self.model.name} {self.model.fingerprint}",
+            "data": self.data.fingerprint(),
+            "batch": self.batch,
+            "winner_ratio": self.winner_ratio,
+            "seed": self.seed,
+        }

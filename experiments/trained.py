@@ -1,0 +1,46 @@
+"""Stacks and read-outs for the poster's experiments, each trained once per settings and seed."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from convcp.datasets import load_dataset
+from convcp.models.model import load_model
+from convcp.training.finetuning import converge, finetune
+from convcp.training.pretraining import STACK_FILE, pretrain
+from convcp.training.runs import Output, Record
+from convcp.training.settings import Job, Schedule
+from experiments.framework import Context
+
+_dataset = cache(load_dataset)
+
+
+def job_for(context: Context, model: str, data: str, seed: int) -> Job:
+    return Job(load_model(model), _dataset(data), seed=seed, gpu=context.gpu)
+
+
+def _output(context: Context, job: Job, *settings: object) -> Output:
+    key = hashlib.sha256(repr((job.settings(), job.backend, settings)).encode()).hexdigest()[:10]
+    folder = context.work / f"{job.model.name}-{job.data.name}-seed{job.seed}-{key}"
+    # The folder is a cache, so what an older version left there may go.
+    return Output(folder, overwrite=True, quiet=context.scale == "quick")
+
+
+def trained_stack(context: Context, job: Job, iterations: int) -> Path | None:
+    """The stack's file, or None for the untrained filters of 0 iterations."""
+    if iterations == 0:
+        return None
+    output = _output(context, job, iterations)
+    pretrain(job, Schedule(iterations), output)
+    return output.folder / STACK_FILE
+
+
+def trained_readout(
+    context: Context, job: Job, stack_iterations: int, iterations: int | None
+) -> Record:
+    """The result of a read-out after `iterations` of SGD, or with None at convergence."""
+    stack = trained_stack(context, job, stack_iterations)
+    output = _output(context, job, stack_iterations, iterations)
+    if iterations is None:
+        return converge(job, output, stack)
+    return finetune(job, Schedule(iterations), output, stack)
