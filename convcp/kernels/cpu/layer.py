@@ -114,7 +114,7 @@ class Layer:
         return frames
 
     def compete_dense(
-        self, frames: np.ndarray, contests: slice, keep_responses: bool, density: float
+        self, frames: np.ndarray, contests: slice, keep_responses: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Winner masks and, if kept, the responses as (position, padded filter)."""
         if self._floats_stale:
@@ -128,7 +128,9 @@ class Layer:
             responses = self._buffers.get("responses", (masks.shape[2], columns), np.float32)
 
         g, starts, entries = self.geometry, _NO_INDEX, _NO_INDEX
-        if density < SPARSE_PRODUCT_DENSITY and table.shape[2] == dense.WIDE_TILE:
+        # Either product gives the same result, so one picture is a good enough sample.
+        is_sparse = np.count_nonzero(frames[0]) < SPARSE_PRODUCT_DENSITY * frames[0].size
+        if is_sparse and table.shape[2] == dense.WIDE_TILE:
             pictures, height, width, _ = frames.shape
             g = g._replace(height=height, width=width, top=0, left=0, crop_y=0, crop_x=0)
             starts = self._buffers.get("starts", (pictures, height * width + 1), np.int32)
@@ -158,24 +160,29 @@ class Layer:
         self._update_conscience(wins, rate)
 
     def sum_patches(
-        self, frames: np.ndarray, learners: np.ndarray
+        self, patches: np.ndarray | BinaryMaps, learners: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each filter's sum of the patches that it won, and its number of wins."""
+        """Each filter's sum of the patches that it won, from frames or maps, and its wins."""
+        sums = self._buffers.get("sums", (self.groups, GROUP, self.weights.shape[1]), np.float32)
+        if isinstance(patches, BinaryMaps):
+            wins = np.zeros((self.groups, GROUP), np.int64)
+            update.sum_binary_patches(*patches, self.geometry, learners, sums, wins)
+            return sums, wins
+
         rows = self.branch.kernel[0]
         row_taps = self.n_taps // rows
         # Enough tasks for many threads, however few the filters.
-        blocks = max(1, min(16 // self.groups, len(frames)))
+        blocks = max(1, min(16 // self.groups, len(patches)))
         shape = (blocks, self.groups, GROUP, rows, round_up(row_taps, LANES))
         partial = self._buffers.get("block sums", shape, np.float32)
         wins = self._buffers.get("block wins", shape[:3], np.int64)
-        update.sum_dense_patches(frames, self._origins, learners, partial, wins)
-
-        sums = self._buffers.get("sums", (self.groups, GROUP, self.weights.shape[1]), np.float32)
+        update.sum_dense_patches(patches, self._origins, learners, partial, wins)
         joined = partial[0] if blocks == 1 else partial.sum(axis=0)
         sums[..., : self.n_taps] = joined[..., :row_taps].reshape(self.groups, GROUP, -1)
         return sums, wins.sum(axis=0)
 
     def learn_from_sums(self, sums: np.ndarray, wins: np.ndarray, rate: float, rho: float) -> None:
+        """Also zeroes `sums` for the next step."""
         update.move_filters(self.weights, sums, wins, rate * rho, self._unscaled)
         self._bytes_stale = self._floats_stale = True
         self._update_conscience(wins, rate)

@@ -1,7 +1,8 @@
 """A described network on the CPU kernels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -14,6 +15,7 @@ from convcp.models.description import Network, Shape, Stage
 
 Maps = np.ndarray | BinaryMaps  # arrays are (picture, row, column, channel)
 Weights = Mapping[str, tuple[np.ndarray, np.ndarray]]  # W and b by layer name
+Join = Callable[[np.ndarray, np.ndarray], None]
 
 
 def _flat_indices(maps: BinaryMaps) -> tuple[np.ndarray, np.ndarray]:
@@ -37,6 +39,23 @@ def _is_binary(stage: Stage, winner_ratio: float) -> bool:
     return stage.activation == "wsa" and winner_ratio < 1 and takes_all
 
 
+@dataclass(frozen=True)
+class _Learning:
+    rates: Mapping[str, float]  # by layer
+    rho: float
+    join: Join | None
+
+    def teach(self, layer: Layer, patches: Maps, learners: np.ndarray) -> None:
+        rate = self.rates[layer.branch.name]
+        if isinstance(patches, BinaryMaps) and self.join is None:
+            layer.learn_binary(patches, learners, rate, self.rho)
+            return
+        sums, wins = layer.sum_patches(patches, learners)
+        if self.join is not None:
+            self.join(sums, wins)
+        layer.learn_from_sums(sums, wins, rate, self.rho)
+
+
 class _Stage:
     def __init__(
         self, stage: Stage, shape: Shape, out_shape: Shape, weights: Weights, winner_ratio: float
@@ -55,31 +74,26 @@ class _Stage:
         )
         self._buffers = Buffers()
 
-    def run(
-        self, maps: Maps, rates: Mapping[str, float] | None, rho: float, with_output: bool
-    ) -> Maps:
-        """Learn at the layers' `rates`, if given. The output is that of the weights before."""
+    def run(self, maps: Maps, learning: _Learning | None, with_output: bool) -> Maps:
+        """The output is that of the weights before they learn."""
         needs_winners = with_output and self.is_binary
         needs_responses = with_output and not self.is_binary
-        contests = slice(ACTIVATION if needs_winners else LEARNING, LEARNING + (rates is not None))
+        contests = slice(ACTIVATION if needs_winners else LEARNING, LEARNING + bool(learning))
+        if needs_responses:
+            maps = _as_array(maps, self.shape)
+
         outputs = []
-        if isinstance(maps, BinaryMaps) and not needs_responses:
-            for layer in self.layers:
-                masks = layer.compete_binary(maps, contests)
-                outputs.append(masks)
-                if rates is not None:
-                    layer.learn_binary(maps, masks[-1], rates[layer.branch.name], rho)
-        else:
-            array = _as_array(maps, self.shape)
-            # Either product gives the same result, so one picture is a good enough sample.
-            density = np.count_nonzero(array[0]) / array[0].size
-            for layer in self.layers:
-                frames = layer.frame(array)
-                masks, responses = layer.compete_dense(frames, contests, needs_responses, density)
-                outputs.append(responses if needs_responses else masks)
-                if rates is not None:
-                    sums, wins = layer.sum_patches(frames, masks[-1])
-                    layer.learn_from_sums(sums, wins, rates[layer.branch.name], rho)
+        for layer in self.layers:
+            if isinstance(maps, BinaryMaps):
+                patches: Maps = maps
+                output = masks = layer.compete_binary(maps, contests)
+            else:
+                patches = layer.frame(maps)
+                masks, responses = layer.compete_dense(patches, contests, needs_responses)
+                output = responses if needs_responses else masks
+            outputs.append(output)
+            if learning:
+                learning.teach(layer, patches, masks[-1])
 
         if not with_output:
             return np.empty(0)
@@ -139,20 +153,22 @@ class CpuStack:
         order = np.arange(channels * height * width, dtype=np.int32).reshape(shapes[-1])
         self._chainer_order = order.transpose(1, 2, 0).ravel()
 
-    def _forward(
-        self, x: np.ndarray, rates: Mapping[str, float] | None = None, rho: float = 0.0
-    ) -> Maps:
+    def _forward(self, x: np.ndarray, learning: _Learning | None = None) -> Maps:
         if x.shape[1:] != self._shapes[0] or not len(x):  # the kernels check no index
             raise ValueError(f"expected a batch of {self._shapes[0]} pictures, not {x.shape}")
         maps: Maps = np.asarray(x, np.float32).transpose(0, 2, 3, 1)
         for stage in self._stages:
-            with_output = rates is None or stage is not self._stages[-1]
-            maps = stage.run(maps, rates, rho, with_output)
+            with_output = learning is None or stage is not self._stages[-1]
+            maps = stage.run(maps, learning, with_output)
         return maps
 
-    def step(self, x: np.ndarray, rate: float, rho: float) -> None:
-        """One competitive step of every layer, by SGD at `rate`."""
-        self._forward(x, {name: rate * damping for name, damping in self._dampings.items()}, rho)
+    def step(self, x: np.ndarray, rate: float, rho: float, join: Join | None = None) -> None:
+        """One competitive step of every layer, by SGD at `rate`.
+
+        `join` may add other processes' patch sums and win counts to each layer's, in place.
+        """
+        rates = {name: rate * damping for name, damping in self._dampings.items()}
+        self._forward(x, _Learning(rates, rho, join))
 
     def features(self, x: np.ndarray) -> csr_array:
         """The stack's output, a row per picture, flattened as Chainer does."""

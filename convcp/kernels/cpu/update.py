@@ -224,6 +224,20 @@ def learn_binary(
 
 
 @parallel_kernel
+def sum_binary_patches(
+    starts: np.ndarray,
+    entries: np.ndarray,
+    g: Geometry,
+    masks: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
+) -> None:
+    """Add the winners' patches to (group, member, tap), and their counts to (group, member)."""
+    for group in prange(len(masks)):
+        _sum_binary_patches(starts, entries, g, masks[group], sums[group], wins[group])
+
+
+@parallel_kernel
 def sum_dense_patches(
     frames: np.ndarray, origins: np.ndarray, masks: np.ndarray, sums: np.ndarray, wins: np.ndarray
 ) -> None:
