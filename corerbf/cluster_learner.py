@@ -14,6 +14,7 @@ from corerbf.separation import (
     Field,
     background,
     crowded_fields,
+    is_lumpy,
     redundant_pairs,
     separations,
     typical_scatter,
@@ -24,6 +25,7 @@ RECRUITS_PER_EPOCH = 32
 # A review sees this many rows of each unit, so more data can't change what counts as a cluster.
 ROWS_PER_UNIT = 500
 QUIET_EPOCHS = 3
+HIGHEST_RELEVANCE = 100.0  # also that of a unit with no rival
 
 
 class Unit(NamedTuple):
@@ -42,7 +44,7 @@ class ClusterLearner(Learner):
     def __init__(
         self, patterns: np.ndarray, hyperparameters: Hyperparameters, rng: np.random.Generator
     ) -> None:
-        self.too_few = 0  # a number of units that seeding found too small
+        self.too_few = 0  # a value of max_units that proved too small
         super().__init__(patterns, hyperparameters, rng)
         self.n_quiet = 0
         self.sample_seed = rng.integers(2**32)
@@ -54,40 +56,49 @@ class ClusterLearner(Learner):
     def settled(self) -> bool:
         return self.n_quiet >= QUIET_EPOCHS
 
+    @property
+    def starved(self) -> bool:
+        """Whether the data has more clusters than `max_units`. Then no unit is pruned."""
+        return self.too_few >= self.hyper.max_units
+
     def first_centers(self, patterns: np.ndarray) -> np.ndarray:
         """Seeds, doubled for as long as a tenth of them hold several clusters each."""
-        count = self.hyper.n_units or FIRST_POOL
+        count = max(self.hyper.n_units or 0, FIRST_POOL)
         order = self.rng.permutation(len(patterns))
         while True:
-            count = min(count, self.hyper.max_units)
             sample = patterns[order[: count * ROWS_PER_UNIT]]
             first, copies = distinct_rows(sample)
             # A field needs two patterns to show a spread, unless the data is a few exact piles.
             most = len(first) if copies.min() >= max(len(first), LEAST_ROWS) else len(first) // 2
             seeds = spread_seeds(sample, min(count, most), self.rng)
-            fields = list(fields_of(sample, np.ones(len(sample)), seeds).values())
-            crowded = len(crowded_fields(fields, self.hyper.prune_threshold)) >= len(fields) / 10
-            if not crowded or count >= min(most, self.hyper.max_units):
-                self.too_few = count if crowded and count < most else 0
+            fields = fields_of(sample, np.ones(len(sample)), seeds).values()
+            lumpy = np.mean([is_lumpy(field, self.hyper.prune_threshold) for field in fields])
+            if lumpy < 0.1 or count >= most:
                 return seeds
+            if count >= 2 * self.hyper.max_units:
+                self.too_few = self.hyper.max_units
+                return seeds[: self.too_few]
             count *= 2
 
     def epoch(
         self, patterns: np.ndarray, labels: np.ndarray = NO_LABELS, last: bool = False
     ) -> None:
-        before = self.n_units
-        n_free = min(RECRUITS_PER_EPOCH, self.hyper.max_units - before)
-        tally = self.present(patterns, labels, n_free)
-        units, unsplit = self.split(self.survey(patterns, tally.nearest))
-        # Halving at most lets the rule rearrange the survivors before they are judged again.
-        units = self.join(units, at_least=0 if last else before // 2)
+        before, limit = self.n_units, self.hyper.max_units
+        tally = self.present(patterns, labels, n_free=0 if self.starved else RECRUITS_PER_EPOCH)
+        units = self.survey(patterns, tally.nearest)
+        if not self.starved:
+            # Halving at most lets the rule rearrange the survivors before they are judged again.
+            at_least = 0 if last else min(before // 2, limit)
+            units = self.join(self.split(units), at_least, self.hyper.prune_threshold)
+        if len(units) > limit:
+            self.too_few = limit
+            units = self.join(units, limit, math.inf)
         self.adopt(units)
         self.n_quiet = self.n_quiet + 1 if self.n_units == before else 0
-        full = n_free == 0 and tally.unanswered.sum() >= LEAST_ROWS
         self.shortage = (
-            f"the data needs more than max_units={self.hyper.max_units}, so clusters may have "
-            "been merged. Raise max_units"
-            if self.too_few >= self.hyper.max_units or unsplit or full
+            f"the data has more clusters than max_units={limit}, so some share a unit. "
+            "Raise max_units"
+            if self.starved
             else ""
         )
 
@@ -100,7 +111,7 @@ class ClusterLearner(Learner):
         units = self.survey(patterns, nearest_center(patterns, self.layer.centers))
         if len(self.memory) >= 2 * self.seeded_on:
             self.seeded_on = len(self.memory)
-            seeds = self.first_centers(self.memory)[: self.hyper.max_units - self.n_units]
+            seeds = self.first_centers(self.memory)
             self.ids = np.concatenate([self.ids, self.new_ids(len(seeds))])
             self.layer = self.new_units(np.vstack([self.layer.centers, seeds]))
             units = self.survey(patterns, nearest_center(patterns, self.layer.centers))
@@ -123,18 +134,16 @@ class ClusterLearner(Learner):
         fields = fields_of(sample, weights, self.layer.centers)
         return [Unit(self.ids[i], self.layer.centers[i], field) for i, field in fields.items()]
 
-    def split(self, units: list[Unit]) -> tuple[list[Unit], int]:
-        """Give a second unit to each that holds two clusters; count those left without."""
+    def split(self, units: list[Unit]) -> list[Unit]:
+        """Give a second unit to each that holds two clusters."""
         crowded = crowded_fields([unit.field for unit in units], self.hyper.prune_threshold)
-        room = self.hyper.max_units - len(units)
-        for i, (first, second) in list(crowded.items())[:room]:
+        for i, (first, second) in crowded.items():
             units[i] = Unit(units[i].id, first.mean, first)
             units.append(Unit(self.new_ids(1)[0], second.mean, second))
-        return units, max(len(crowded) - room, 0)
+        return units
 
-    def join(self, units: list[Unit], at_least: int) -> list[Unit]:
-        """Prune each unit that is too close to a rival, which takes over its field."""
-        threshold = self.hyper.prune_threshold
+    def join(self, units: list[Unit], at_least: int, threshold: float) -> list[Unit]:
+        """Prune each unit that is too close to an older rival, which takes over its field."""
         while len(units) > at_least:
             scores = scores_of(units)
             pairs = redundant_pairs(scores, threshold)
@@ -158,7 +167,7 @@ class ClusterLearner(Learner):
         self.layer.widths[:] = np.where(sizes < FEW, np.maximum(widths, self.recruit_width), widths)
         self.layer.inertia[:] = [1 + INERTIA * unit.field.n_rows for unit in units]
         self.ids = np.array([unit.id for unit in units])
-        self.relevance = scores_of(units).min(1)
+        self.relevance = scores_of(units).min(1, initial=HIGHEST_RELEVANCE)
 
 
 def scores_of(units: list[Unit]) -> np.ndarray:

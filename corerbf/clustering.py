@@ -17,12 +17,12 @@ from corerbf.learners import PaperLearner
 REFINED = {"threshold": 0.95, "prune_threshold": 3.6, "suppression": 1.0}
 # The values that reproduce the paper's Figure 2, relative to the spread of its data.
 PAPER = {
-    "threshold": 0.3,
-    "prune_threshold": 0.8,
+    "threshold": 0.42,
+    "prune_threshold": 0.82,
     "suppression": 1.0,
-    "width": 0.27,
-    "center_rate": 0.007,
-    "width_rate": 0.0018,
+    "width": 0.3,
+    "center_rate": 0.024,
+    "width_rate": 0.0004,
 }
 
 
@@ -39,9 +39,9 @@ class CoReClustering(
     rule : "refined" or "paper"
         The paper's rule needs `width` and the rates tuned for each data set.
     n_units : int
-        Units at the start. The refined rule adds more when these are too few.
+        Units at the start. The refined rule takes at least 64, and more if the data needs them.
     max_units : int
-        The most that the refined rule may hold. If the data needs more, it warns.
+        The most clusters that the refined rule may return. If the data has more, it warns.
     epochs : int
         Passes of `fit`. By default the refined rule stops once the count is steady.
     threshold : float

@@ -55,8 +55,10 @@ def fit_temperature(outputs: np.ndarray, labels: np.ndarray) -> float:
 
     The labels are softened as in Platt scaling, so a perfect fit does not claim certainty.
     """
-    n_classes = outputs.shape[1]
-    doubt = 1 / (np.bincount(labels)[labels, None] + 2)
+    n_classes, sizes = outputs.shape[1], np.bincount(labels)
+    sample = np.random.default_rng(0).permutation(len(labels))[:20_000]
+    outputs, labels = outputs[sample], labels[sample]
+    doubt = 1 / (sizes[labels, None] + 2)
     targets = np.where(labels[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
 
     def loss(log_temperature: float) -> float:

@@ -9,6 +9,7 @@ score 2.6 and those of a uniform box 3.5, whatever their shape, size and dimensi
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from corerbf.geometry import RESOLUTION
 
@@ -18,9 +19,11 @@ REACH_DEVIATIONS = 6.0
 CAUTION = 0.8
 # A field with this many degrees of freedom takes half its variance from the typical field.
 BORROWED_PATTERNS = 4
+# How much of the squared distance between two fields their choice of patterns can explain.
 SELECTION = 2.5
 # Fewer rows than this are outliers, not a cluster.
 LEAST_ROWS = 3
+# A field with fewer patterns cannot tell its outliers.
 FEW = 10
 # A split must clear the threshold by this factor, or a close call would flip each epoch.
 SPLIT_MARGIN = 1.05
@@ -105,14 +108,14 @@ def separations(fields: list[Field], scatter: np.ndarray) -> np.ndarray:
     sizes = np.array([field.size for field in fields])
     squared, variances = np.empty((2, len(fields), len(fields)))
     totals = np.empty(len(fields))
-    typical_total = (scatter**2).sum()
+    typical, typical_total = squareform(pdist(means @ scatter.T, "sqeuclidean")), (scatter**2).sum()
     for i, field in enumerate(fields):
         axes = means - field.mean
         squared[i] = (axes**2).sum(1)
         freedom = max(field.size - 1, 1)
-        borrowed = 1 / (1 + ((field.size - 1) / BORROWED_PATTERNS) ** 2)
+        borrowed = (field.size < 3 * FEW) / (1 + ((field.size - 1) / BORROWED_PATTERNS) ** 2)
         own = ((field.residuals @ axes.T) ** 2).sum(0) / freedom
-        variances[i] = own + borrowed * (((scatter @ axes.T) ** 2).sum(0) - own)
+        variances[i] = own + borrowed * (typical[i] - own)
         total = (field.residuals**2).sum() / freedom
         totals[i] = max(total, total + borrowed * (typical_total - total))
     deviations = np.sqrt(variances / np.maximum(squared, RESOLUTION**2)) + RESOLUTION
@@ -138,6 +141,22 @@ def crowded_fields(fields: list[Field], threshold: float) -> dict[int, list[Fiel
             if large and separations(halves, scatter)[0, 1] >= SPLIT_MARGIN * threshold:
                 crowded[i] = halves
     return crowded
+
+
+def is_lumpy(field: Field, threshold: float) -> bool:
+    """Whether the field, a half of it or a quarter holds two clusters.
+
+    Many clusters side by side look as even as one, until only a few are in view.
+    """
+    for _ in range(3):
+        if field.size < 2 * FEW:
+            return False
+        halves = field.halves()
+        large = min(half.size for half in halves) >= LEAST_ROWS
+        if large and separations(halves, typical_scatter(halves))[0, 1] >= 1.4 * threshold:
+            return True
+        field = max(halves, key=lambda half: half.size)
+    return False
 
 
 def background(fields: list[Field], relevance: np.ndarray, threshold: float) -> np.ndarray:
