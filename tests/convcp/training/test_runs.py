@@ -1,0 +1,116 @@
+"""Stopping, resuming, and keeping runs apart."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from convcp.training import converged
+from convcp.training.snapshots import Snapshots
+from convcp.training.storage import fingerprint, read_arrays
+
+JOB = "-M mnist_cp -D digits.npz -B 20"
+
+
+def outcome(folder):
+    return {path.name: fingerprint(read_arrays(path)[0]) for path in Path(folder).glob("*.h5")}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"pretrain {JOB} -i 20",
+        f"pretrain {JOB} -i 6 -w 0.25",
+        f"pretrain {JOB} -i 6 -a",
+        f"finetune {JOB} -i 30 -c 2 -W stack.h5 -n",
+        f"finetune {JOB} -i 6 -W stack.h5 -n --momentum 0.9",
+        f"finetune {JOB} -i 5 -W stack.h5 --adadelta",
+        f"finetune {JOB} -i 5 -M mnist -f 16 -a",
+    ],
+)
+def test_after_ctrl_c_the_same_command_ends_as_an_unbroken_run(convcp, monkeypatch, line):
+    convcp(f"{line} -O whole")
+
+    def press_ctrl_c(self, schedule, done, *rest):
+        if done == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Snapshots, "take", press_ctrl_c)
+    assert "goes on" in convcp(f"{line} -O broken", status=130)
+    assert "Resuming after iteration 3" in convcp(f"{line} -O broken")
+    assert outcome("broken") == outcome("whole") != {}
+
+
+def test_the_penalty_search_resumes(convcp, monkeypatch):
+    line = f"finetune {JOB} -W stack.h5 --converge -q"
+    convcp(f"{line} -O whole")
+    step = converged.PenaltySearch.step
+
+    def interrupted(self, done):
+        if done == 1:
+            signal.raise_signal(signal.SIGINT)
+        return step(self, done)
+
+    monkeypatch.setattr(converged.PenaltySearch, "step", interrupted)
+    convcp(f"{line} -O broken", status=130)
+    convcp(f"{line} -O broken")
+    assert outcome("broken") == outcome("whole") != {}
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from convcp.cli import main
+from convcp.training import runs
+runs.CHECKPOINT_SECONDS = 0
+saves = iter(range(100))
+os.fsync = lambda _: next(saves) == 4 and os.kill(os.getpid(), signal.SIGKILL)
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_kill_in_mid_checkpoint_resumes_on_another_number_of_threads(convcp):
+    line = f"pretrain {JOB} -i 20"
+    convcp(f"{line} -O whole")
+    command = [sys.executable, "-c", KILLED_WHILE_SAVING, *line.split(), "-O", "killed"]
+    killed = subprocess.run(command, env=os.environ | {"NUMBA_NUM_THREADS": "3"})
+    assert killed.returncode == -signal.SIGKILL
+    assert "an unfinished run that differs in seed" in convcp(f"{line} -O killed --seed 1", 1)
+    assert "Resuming after iteration 4" in convcp(f"{line} -O killed")
+    assert outcome("killed") == outcome("whole")
+    assert not list(Path("killed").glob("*.partial"))
+
+
+def test_a_finished_run_is_replaced_only_when_asked(convcp):
+    convcp(f"pretrain {JOB} -i 2")
+    first = outcome("runs")
+    assert "already holds" in convcp(f"pretrain {JOB} -i 2")
+    assert "differs in iterations" in convcp(f"pretrain {JOB} -i 3", status=1)
+    assert "differs in data" in convcp(f"pretrain {JOB} -i 2 -R 100", status=1)
+    assert outcome("runs") == first
+    convcp(f"pretrain {JOB} -i 3 --overwrite")
+    assert outcome("runs") != first
+
+
+def test_files_of_unknown_origin_are_kept(convcp):
+    Path("stack.h5").rename("model_fin.h5")
+    assert "model_fin.h5 of another run" in convcp(f"pretrain {JOB} -i 1 -O .", status=1)
+    Path("result.json").write_text("[]")
+    assert "can't read" in convcp(f"finetune {JOB} -n -W model_fin.h5 -O .", status=1)
+
+
+def test_two_runs_never_share_a_folder(convcp):
+    with FileLock("runs/.pretrain.json.lock"):
+        assert "another run is writing" in convcp(f"pretrain {JOB} -i 1", status=1)
+
+
+def test_features_that_do_not_fit_are_streamed_to_the_same_result(convcp, monkeypatch):
+    line = f"finetune {JOB} -n -W stack.h5 -i 20"
+    convcp(f"{line} -O kept")
+    monkeypatch.setattr("convcp.training.features.free_memory", lambda: 0)
+    convcp(f"{line} -O streamed")
+    assert outcome("streamed") == outcome("kept")
