@@ -1,0 +1,137 @@
+"""What all the estimators promise as scikit-learn estimators."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from corerbf import CoReClustering, CoReRBFClassifier
+from corerbf.baselines import RPCL, CGARBFClassifier, FixedCentersRBFClassifier, RBFDDAClassifier
+
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning"),
+    pytest.mark.filterwarnings("ignore::corerbf.UnitShortageWarning"),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning"),
+]
+ESTIMATORS = [
+    CoReClustering(random_state=0),
+    CoReClustering(rule="paper", random_state=0),
+    CoReRBFClassifier(random_state=0),
+    CoReRBFClassifier(rule="paper", output="gradient_descent", sharpness=100, random_state=0),
+    RPCL(epochs=20, random_state=0),
+    RBFDDAClassifier(),
+    CGARBFClassifier(population_size=5, generations=3, random_state=0),
+    FixedCentersRBFClassifier(random_state=0),
+]
+X, Y = load_iris(return_X_y=True)
+
+
+@pytest.fixture(params=ESTIMATORS, ids=lambda each: type(each).__name__)
+def estimator(request):
+    return clone(request.param)
+
+
+def centers(estimator):
+    return estimator.centers_ if is_classifier(estimator) else estimator.cluster_centers_
+
+
+def test_check_estimator(estimator):
+    check_estimator(estimator)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-150, 0), (1e150, 0), (3.7, -1234.5)])
+def test_scale_and_shift_change_nothing(estimator, factor, shift):
+    moved = clone(estimator).fit(factor * X + shift, Y)
+    estimator.fit(X, Y)
+    assert_array_equal(moved.predict(factor * X + shift), estimator.predict(X))
+    assert_allclose((centers(moved) - shift) / factor, centers(estimator), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        np.ones_like(X),
+        np.zeros_like(X),
+        np.c_[X, np.ones(len(X))],
+        np.tile(X[:3], (50, 1)),
+        np.r_[X[1:], [[1e300, -1e300, 0, 0]]],
+    ],
+    ids=["constant", "zeros", "constant column", "duplicates", "outlier"],
+)
+def test_degenerate_data_gives_finite_results(estimator, rows):
+    estimator.fit(rows, Y)
+    for name, value in vars(estimator).items():
+        if name.endswith("_") and value is not None:
+            assert np.isfinite(value).all(), name
+    for method in "predict", "transform", "predict_proba":
+        if hasattr(estimator, method):
+            assert np.isfinite(getattr(estimator, method)(np.r_[rows, rows + 1e100])).all()
+
+
+def test_bad_input_is_named(estimator):
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.fit(np.where(X > 7, np.nan, X), Y)
+    with pytest.raises(ValueError, match="0 sample"):
+        estimator.fit(X[:0], Y[:0])
+    with pytest.raises(ValueError, match="has 3 features"):
+        estimator.fit(X, Y).predict(X[:, :3])
+    if is_classifier(estimator):
+        with pytest.raises(ValueError, match="only one class"):
+            estimator.fit(X[:50], Y[:50])
+
+
+def test_each_bad_parameter_is_named(estimator):
+    for name in estimator.get_params():
+        with pytest.raises(ValueError, match=f"'{name}' parameter"):
+            clone(estimator).set_params(**{name: -1}).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (CoReClustering(width=1), "width=1 has no use"),
+        (CoReRBFClassifier(center_rate=0.1), "center_rate=0.1 has no use"),
+        (CoReClustering(rule="paper", prune_threshold=3), "between 0 and 1"),
+        (RBFDDAClassifier(theta_minus=0.5), "must not exceed"),
+    ],
+)
+def test_parameters_that_do_not_go_together_are_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, Y)
+
+
+def test_grid_search_over_a_pipeline_with_a_data_frame_and_string_labels():
+    iris = load_iris(as_frame=True)
+    frame, names = iris.data, iris.target_names[iris.target]
+    pipeline = make_pipeline(StandardScaler(), CoReRBFClassifier(random_state=0))
+    search = GridSearchCV(pipeline, {"corerbfclassifier__n_units": [1, 10]}, cv=3).fit(frame, names)
+    assert search.best_params_ == {"corerbfclassifier__n_units": 10}
+    assert (pickle.loads(pickle.dumps(search)).predict(frame) == names).mean() > 0.9
+
+
+def test_clustering_feeds_a_pipeline_and_names_its_columns():
+    frame = load_iris(as_frame=True).data
+    pipeline = make_pipeline(CoReClustering(random_state=0), LogisticRegression())
+    assert pipeline.set_output(transform="pandas").fit(frame, Y == 0).score(frame, Y == 0) == 1
+    assert list(pipeline[0].transform(frame)) == ["coreclustering0", "coreclustering1"]
+
+
+def test_a_pickled_stream_carries_on():
+    model = CoReClustering(random_state=0).partial_fit(X[::2])
+    copy = pickle.loads(pickle.dumps(model))
+    assert_array_equal(centers(copy.partial_fit(X[1::2])), centers(model.partial_fit(X[1::2])))
+
+
+def test_the_package_needs_neither_chainer_nor_convcp():
+    code = "import sys, corerbf.baselines; sys.exit(bool({'chainer', 'convcp'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", code], check=True)
