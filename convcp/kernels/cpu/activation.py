@@ -20,13 +20,13 @@ def _pool_picture(
     shape: tuple[int, int, int],
     starts: np.ndarray,
     entries: np.ndarray,
+    cells: np.ndarray,
 ) -> None:
     window_y, window_x, stride_y, stride_x = window
     channels, out_height, out_width = shape
     groups, _, height, width = masks.shape
     pitch = width + window_x + stride_x
     columns = np.zeros(pitch, np.uint16)
-    pooled = np.zeros((groups, pitch), np.uint16)
     count = 0
     for out_y in range(out_height):
         for group in range(groups):
@@ -41,13 +41,13 @@ def _pool_picture(
                 bits = np.uint16(0)
                 for x in range(out_x * stride_x, out_x * stride_x + window_x):
                     bits |= item(columns, x)
-                store(pooled, group * pitch + out_x, bits)
+                store(cells, (out_y * out_width + out_x) * groups + group, bits)
 
         for out_x in range(out_width):
             cell = out_y * out_width + out_x
             store(starts, cell, count)
             for group in range(groups):
-                word = np.int64(item(pooled, group * pitch + out_x))
+                word = np.int64(item(cells, cell * groups + group))
                 first = cell * channels + item(first_channels, group)
                 for shift in (0, 8):
                     byte = (word >> shift) & 255
@@ -65,12 +65,13 @@ def pool_winners(
     shape: tuple[int, int, int],
     starts: np.ndarray,
     entries: np.ndarray,
+    cells: np.ndarray,
 ) -> None:
-    """Max-pool (group, picture, row, column) masks, which is to OR them, into sparse maps."""
+    """Max-pool (group, picture, row, column) masks, which is to OR them, into binary maps."""
     for picture in prange(len(starts)):
         _pool_picture(
             masks, np.int64(picture), first_channels, window, shape,
-            starts[picture], entries[picture],
+            starts[picture], entries[picture], cells[picture],
         )  # fmt: skip
 
 

@@ -108,7 +108,8 @@ def _sparse_product(
             line, origin = p // g.out_width, item(origins, p)
             picture, out_y = line // g.out_height, line % g.out_height
             sums = splat(np.float32(0), WIDE_TILE)
-            for i in range(list_taps(starts, entries, g, picture, out_y, p % g.out_width, taps)):
+            count = list_taps(starts, entries, g, picture, out_y, p % g.out_width, taps, 0)
+            for i in range(count):
                 tap = item(taps, i)
                 value = splat(item(frames, origin + item(offsets, tap)), WIDE_TILE)
                 sums = multiply_add(value, load(table, rows + tap * WIDE_TILE, WIDE_TILE), sums)

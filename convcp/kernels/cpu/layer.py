@@ -16,6 +16,7 @@ ACTIVATION, LEARNING = 0, 1
 
 SPARSE_PRODUCT_DENSITY = 0.3  # below this share of non-zero inputs, skipping zeros is faster
 _NO_INDEX = np.empty((0, 0), np.int32)
+_NO_BITS = np.empty((0, 0, 0, 0), np.uint16)
 _NO_RESPONSES = np.empty((0, 0), np.float32)
 
 
@@ -93,9 +94,15 @@ class Layer:
             self._bytes_stale = False
         biases = self.biases[contests]
         masks = self._masks(len(biases), len(maps.starts))
+        # Lists of taps stay in the L1 cache beside one tile. Several tiles take turns in the L2
+        # cache, and long lists make the turns long.
+        taps = self.weights.shape[1]
+        room = taps + RUN + (1 << 12 if len(self._byte_table) == 1 else 1 << 20)
+        dtype = np.uint16 if taps < 1 << 16 else np.uint32
+        lists = self._buffers.get("lists", (numba.get_num_threads(), round_up(room, 64)), dtype)
         binary.compete_binary(
-            *maps, self.geometry, self.weights, self._byte_table, self._bounds,
-            biases, masks, numba.get_num_threads(),
+            maps.starts, maps.entries, self.geometry, self.weights, self._byte_table, self._bounds,
+            biases, masks, lists,
         )  # fmt: skip
         return masks
 
@@ -147,12 +154,24 @@ class Layer:
         )  # fmt: skip
         return masks, responses
 
+    def _bit_frames(self, maps: BinaryMaps) -> np.ndarray:
+        """With few channels, adding a cell's bits all at once beats visiting those that are on."""
+        g = self.geometry
+        if g.channels > 2 * GROUP or g.channels != GROUP * maps.bits.shape[3]:
+            return _NO_BITS
+        shape = (len(maps.starts), g.height - 2 * g.top, g.width - 2 * g.left, g.channels // GROUP)
+        bits = self._buffers.get("bits", shape, np.uint16)
+        seen = maps.bits[:, g.crop_y : g.height - g.crop_y, g.crop_x : g.width - g.crop_x]
+        top, left = self.branch.pad
+        bits[:, top : top + seen.shape[1], left : left + seen.shape[2]] = seen
+        return bits
+
     def learn_binary(self, maps: BinaryMaps, learners: np.ndarray, rate: float, rho: float) -> None:
         shape = (numba.get_num_threads(), GROUP, self.weights.shape[1])
         wins = np.zeros((self.groups, GROUP), np.int64)
         update.learn_binary(
-            *maps, self.geometry, learners, self.weights, rate * rho, self._unscaled,
-            self._byte_table, self._bounds, wins,
+            maps.starts, maps.entries, self._bit_frames(maps), self.geometry, learners,
+            self.weights, rate * rho, self._unscaled, self._byte_table, self._bounds, wins,
             self._buffers.get("group sums", shape, np.float32),
             self._buffers.get("rounded", shape, np.uint8), np.zeros(1, np.int64),
         )  # fmt: skip
@@ -166,14 +185,23 @@ class Layer:
         sums = self._buffers.get("sums", (self.groups, GROUP, self.weights.shape[1]), np.float32)
         if isinstance(patches, BinaryMaps):
             wins = np.zeros((self.groups, GROUP), np.int64)
-            update.sum_binary_patches(*patches, self.geometry, learners, sums, wins)
+            bits = self._bit_frames(patches)
+            update.sum_binary_patches(
+                patches.starts, patches.entries, bits, self.geometry, learners, sums, wins
+            )
             return sums, wins
 
         rows = self.branch.kernel[0]
         row_taps = self.n_taps // rows
         # Enough tasks for many threads, however few the filters.
         blocks = max(1, min(16 // self.groups, len(patches)))
-        shape = (blocks, self.groups, GROUP, rows, round_up(row_taps, LANES))
+        shape = (
+            blocks,
+            self.groups,
+            GROUP,
+            rows,
+            4 if row_taps <= 4 else round_up(row_taps, LANES),
+        )
         partial = self._buffers.get("block sums", shape, np.float32)
         wins = self._buffers.get("block wins", shape[:3], np.int64)
         update.sum_dense_patches(patches, self._origins, learners, partial, wins)

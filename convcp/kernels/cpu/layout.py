@@ -19,10 +19,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convcp.kernels.cpu.simd import LANES, inline, item, load, splat, store
+from convcp.kernels.cpu.simd import inline, item, load, splat, store
 
 GROUP = 16
-RUN = 4 * LANES  # entries copied at once; lists have this much slack at their end
+RUN = 32  # entries copied at once; lists have this much slack at their end
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -48,10 +48,11 @@ class Geometry(NamedTuple):
 
 
 class BinaryMaps(NamedTuple):
-    """Pooled winners, as sparse maps whose values are all 1."""
+    """Pooled winners, as sparse maps whose values are all 1, and again as masks."""
 
     starts: np.ndarray
     entries: np.ndarray
+    bits: np.ndarray  # (picture, row, column, group)
 
 
 @inline
@@ -63,21 +64,25 @@ def list_taps(
     out_y: int,
     out_x: int,
     taps: np.ndarray,
+    at: int,
+    upwards: bool = False,
 ) -> int:
-    """Write the taps at which one patch of sparse maps is not zero, and return their number."""
+    """From `taps[at]` on, list where one patch of sparse maps is not zero. Returns how many."""
     top, left = g.top + out_y * g.stride_y, g.left + out_x * g.stride_x
     first, last = max(left, g.crop_x), min(left + g.kernel_width, g.width - g.crop_x)
     if first >= last:
         return 0
     count = 0
     listed = picture * entries.shape[1]
-    for y in range(max(top, g.crop_y), min(top + g.kernel_height, g.height - g.crop_y)):
+    highest, lowest = max(top, g.crop_y), min(top + g.kernel_height, g.height - g.crop_y) - 1
+    for i in range(lowest - highest + 1):
+        y = lowest - i if upwards else highest + i
         row = picture * starts.shape[1] + y * g.width
         begin, end = item(starts, row + first), item(starts, row + last)
         shift = splat(np.int32(((y - top) * g.kernel_width - y * g.width - left) * g.channels), RUN)
         copied = 0
         while True:
-            store(taps, count + copied, load(entries, listed + begin + copied, RUN) + shift)
+            store(taps, at + count + copied, load(entries, listed + begin + copied, RUN) + shift)
             copied += RUN
             if copied >= end - begin:
                 break

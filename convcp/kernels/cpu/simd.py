@@ -117,11 +117,13 @@ def load(array: Any, index: Any, count: Any) -> Any:
 
 @instruction
 def store(array: Any, index: Any, value: Any) -> Any:
-    """Write a vector, or a scalar cast to the array's type."""
+    """Write a scalar cast to the array's type, or a vector. Integer lanes are cut to fit."""
 
     def generate(context: Any, builder: Any, values: Any, at: Any, stored: Any) -> None:
         if not isinstance(value, Vector):
             stored = context.cast(builder, stored, value, array.dtype)
+        elif value.dtype.bitwidth > array.dtype.bitwidth:
+            stored = builder.trunc(stored, context.get_value_type(Vector(array.dtype, value.count)))
         pointer = _address(context, builder, array, values, at)
         builder.store(stored, builder.bitcast(pointer, stored.type.as_pointer()), align=1)
 
@@ -312,7 +314,18 @@ def transpose_block(source: Any, index: Any, pitch: Any, target: Any, at: Any, s
 
 @instruction
 def lowest_bit(bits: Any) -> Any:
-    return types.int64, lambda context, builder, value: builder.cttz(value, cgutils.true_bit)
+    return types.int64, lambda context, builder, value: builder.cttz(value, cgutils.false_bit)
+
+
+@instruction
+def count_bits(counts: Vector, word: Any) -> Any:
+    """Add 1 to each of 16 float lanes whose bit is set in the uint16 `word`."""
+
+    def generate(context: Any, builder: Any, v: Any, bits: Any) -> Any:
+        lanes = builder.bitcast(bits, ir.VectorType(ir.IntType(1), 16))
+        return builder.select(lanes, builder.fadd(v, ir.Constant(v.type, 1.0)), v)
+
+    return counts, generate
 
 
 @instruction

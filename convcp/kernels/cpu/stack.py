@@ -107,6 +107,7 @@ class _Stage:
         maps = BinaryMaps(
             self._buffers.get("starts", (pictures, cells + 1), np.int32),
             self._buffers.get("entries", (pictures, math.prod(self.out_shape) + GROUP), np.int32),
+            self._buffers.get("bits", (pictures, *self.out_shape[1:], len(joined)), np.uint16),
         )
         activation.pool_winners(joined, self._group_channels, self._window, self.out_shape, *maps)
         return maps

@@ -11,6 +11,7 @@ from convcp.kernels.cpu.binary import HIGH, LEVELS, LOW, STEP
 from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
 from convcp.kernels.cpu.simd import (
     LANES,
+    count_bits,
     flush,
     inline,
     item,
@@ -59,26 +60,69 @@ def _list_wins(mask: np.ndarray, first: int, last: int, positions: np.ndarray) -
 def _sum_binary_patches(
     starts: np.ndarray,
     entries: np.ndarray,
+    bit_frames: np.ndarray,
     g: Geometry,
     mask: np.ndarray,
     sums: np.ndarray,
     wins: np.ndarray,
 ) -> None:
+    """The patches come from `bit_frames`, the maps' padded masks, unless that is empty."""
     taps = np.empty(sums.shape[1] + RUN, np.int32)
     positions = np.empty(len(mask), np.int32)
+    _, height, width, words = bit_frames.shape
     for i in range(_list_wins(mask, 0, len(mask), positions)):
-        position = positions[i]
-        line, out_x = position // g.out_width, position % g.out_width
-        picture, out_y = line // g.out_height, line % g.out_height
-        count = list_taps(starts, entries, g, picture, out_y, out_x, taps)
-        bits = np.int64(mask[position])
+        position = np.uint32(item(positions, i))
+        line = np.uint32(position // np.uint32(g.out_width))
+        picture = np.int64(np.uint32(line // np.uint32(g.out_height)))
+        out_y, out_x = line - picture * g.out_height, position - np.int64(line) * g.out_width
+        bits = np.int64(item(mask, position))
         while bits:
             winner = lowest_bit(bits)
             bits &= bits - 1
-            wins[winner] += 1
-            for j in range(count):
-                at = winner * sums.shape[1] + item(taps, j)
-                store(sums, at, item(sums, at) + np.float32(1))
+            store(wins, winner, item(wins, winner) + 1)
+            at = winner * sums.shape[1]
+            if words:
+                row = ((picture * height + out_y * g.stride_y) * width + out_x * g.stride_x) * words
+                for _ in range(g.kernel_height):
+                    for word in range(row, row + g.kernel_width * words):
+                        store(sums, at, count_bits(load(sums, at, GROUP), item(bit_frames, word)))
+                        at += GROUP
+                    row += width * words
+            else:
+                for j in range(list_taps(starts, entries, g, picture, out_y, out_x, taps, 0)):
+                    tap = at + item(taps, j)
+                    store(sums, tap, item(sums, tap) + np.float32(1))
+
+
+@inline
+def _add_dense_patches(
+    frames: np.ndarray,
+    origins: np.ndarray,
+    mask: np.ndarray,
+    positions: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
+    lanes: int,
+) -> None:
+    _, rows, pitch = sums.shape
+    frame_pitch = frames.shape[2] * frames.shape[3]
+    for position in positions:
+        origin, bits = item(origins, position), np.int64(item(mask, position))
+        while bits:
+            winner = lowest_bit(bits)
+            bits &= bits - 1
+            store(wins, winner, item(wins, winner) + 1)
+            at = winner * rows * pitch
+            if rows == 3 and pitch == lanes:  # the poster's first layers, unrolled
+                for row in range(3):
+                    patch = load(frames, origin + row * frame_pitch, lanes)
+                    store(sums, at + row * lanes, load(sums, at + row * lanes, lanes) + patch)
+                continue
+            for row in range(rows):
+                source, end = origin + row * frame_pitch, at + pitch
+                while at < end:
+                    store(sums, at, load(sums, at, lanes) + load(frames, source, lanes))
+                    source, at = source + lanes, at + lanes
 
 
 @kernel
@@ -91,26 +135,14 @@ def _sum_dense_patches(
     sums: np.ndarray,
     wins: np.ndarray,
 ) -> None:
-    _, rows, pitch = sums.shape
-    frame_pitch = frames.shape[2] * frames.shape[3]
     sums[:] = 0
     wins[:] = 0
     positions = np.empty(last - first, np.int32)
-    for i in range(_list_wins(mask, first, last, positions)):
-        position = item(positions, i)
-        origin, bits = item(origins, position), np.int64(item(mask, position))
-        while bits:
-            winner = lowest_bit(bits)
-            bits &= bits - 1
-            store(wins, winner, item(wins, winner) + 1)
-            column = 0
-            while column < pitch:
-                source, at = origin + column, winner * rows * pitch + column
-                for _ in range(rows):
-                    store(sums, at, load(sums, at, LANES) + load(frames, source, LANES))
-                    source += frame_pitch
-                    at += pitch
-                column += LANES
+    positions = positions[: _list_wins(mask, first, last, positions)]
+    if sums.shape[2] == 4:
+        _add_dense_patches(frames, origins, mask, positions, sums, wins, 4)
+    else:
+        _add_dense_patches(frames, origins, mask, positions, sums, wins, LANES)
 
 
 @kernel
@@ -197,6 +229,7 @@ def transpose(weights: np.ndarray, table: np.ndarray) -> None:
 def learn_binary(
     starts: np.ndarray,
     entries: np.ndarray,
+    bit_frames: np.ndarray,
     g: Geometry,
     masks: np.ndarray,
     weights: np.ndarray,
@@ -218,7 +251,7 @@ def learn_binary(
             if first >= len(masks):
                 break
             for group in range(first, min(first + (4 if len(masks) >= 16 else 1), len(masks))):
-                _sum_binary_patches(starts, entries, g, masks[group], sums, wins[group])
+                _sum_binary_patches(starts, entries, bit_frames, g, masks[group], sums, wins[group])
                 if _move_group(weights, group, sums, wins[group], rate, unscaled):
                     _quantise_group(weights, group, table, bounds, rounded[thread])
 
@@ -227,6 +260,7 @@ def learn_binary(
 def sum_binary_patches(
     starts: np.ndarray,
     entries: np.ndarray,
+    bit_frames: np.ndarray,
     g: Geometry,
     masks: np.ndarray,
     sums: np.ndarray,
@@ -234,7 +268,7 @@ def sum_binary_patches(
 ) -> None:
     """Add the winners' patches to (group, member, tap), and their counts to (group, member)."""
     for group in prange(len(masks)):
-        _sum_binary_patches(starts, entries, g, masks[group], sums[group], wins[group])
+        _sum_binary_patches(starts, entries, bit_frames, g, masks[group], sums[group], wins[group])
 
 
 @parallel_kernel

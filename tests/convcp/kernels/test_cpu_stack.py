@@ -143,6 +143,17 @@ def test_a_patch_with_more_inputs_on_than_a_short_sum_holds():
     check_against_graph(network, weights, np.zeros((1, 1, 18, 18), np.float32))
 
 
+@pytest.mark.parametrize("channels", [16, 32])
+def test_few_channels_are_counted_from_their_bits_through_crops_and_strides(channels):
+    rng = np.random.default_rng(channels)
+    pooling = Pooling((2, 2), (1, 1))
+    second = (Branch("b", 20, (3, 2), (2, 3), (2, 0), (1, 0)), Branch("c", 5, (1, 2), (2, 3)))
+    stages = Stage((Branch("a", channels, (2, 2)),), pooling), Stage(second, pooling)
+    network = Network("bits", stages)
+    x = rng.integers(-2, 3, (3, 2, 11, 13)).astype(np.float32)
+    check_against_graph(network, random_weights(rng, network, 2), x)
+
+
 def trained(name, wr=0.0, steps=4, join=None, reload=False):
     rng = np.random.default_rng(0)
     network = NETWORKS[name]
