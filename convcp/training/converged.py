@@ -18,7 +18,9 @@ HELD_OUT_SHARE = 1 / 6
 # Strong to weak, in units of the features' total variance, so that their scale doesn't matter.
 PENALTIES = 10.0 ** -np.arange(3, 9.1, 0.5)
 PATIENCE = 2  # weaker penalties tried after the best so far
-TOLERANCE = 1e-3  # of the gradient's length, relative to that of the penalty's gradient
+# The gradient's length over that of the penalty's gradient, which bounds |W - optimum| / |W|.
+TOLERANCE = 5e-3  # about as close as float32 products get
+SEARCH_TOLERANCE = 5e-2  # enough to rank the penalties
 HISTORY = 10  # of L-BFGS
 MOST_ITERATIONS = 2000
 
@@ -39,6 +41,7 @@ def minimise(
     penalty: float,
     W: np.ndarray,
     b: np.ndarray,
+    tolerance: float = TOLERANCE,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Minimise loss + penalty / 2 * |W|² from (W, b), by L-BFGS.
 
@@ -58,7 +61,7 @@ def minimise(
         nonlocal distance
         W, b = split(point)
         scores = linear.product(features, linear.pack(W), classes) + b.astype(np.float32)
-        value, errors = loss(scores, labels)
+        value, errors = loss(np.asfortranarray(scores), labels)  # short rows reduce slowly
         gb = errors.sum(axis=0, dtype=np.float64)
         gW = linear.gradient(features, errors) - np.outer(gb, mean) + penalty * W
         slope, length = np.concatenate([gb, gW.ravel()]), np.linalg.norm(W)
@@ -66,7 +69,7 @@ def minimise(
         return value + penalty / 2 * length**2, slope
 
     def stop_at_minimum(point: np.ndarray) -> None:
-        if distance < TOLERANCE:
+        if distance < tolerance:
             raise StopIteration
 
     with threadpool_limits(1, "blas"):  # threaded dot products round differently
@@ -109,7 +112,8 @@ class PenaltySearch:
         if done and len(errors) - 1 - errors.argmin() >= PATIENCE:
             return None
 
-        W, b, _ = minimise(*self._rest, self._loss, self.penalties[done], state["W"], state["b"])
+        start = state["W"], state["b"]
+        W, b, _ = minimise(*self._rest, self._loss, self.penalties[done], *start, SEARCH_TOLERANCE)
         features, labels = self._held
         error = error_rate(linear.product(features, linear.pack(W), len(b)) + b, labels)
         state |= {"W": W, "b": b, "errors": np.append(errors, error)}
