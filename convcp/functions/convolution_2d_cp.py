@@ -1,5 +1,8 @@
 """A convolution whose filters compete for their input patches."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import chainer
@@ -7,6 +10,19 @@ import chainer.functions as F
 from chainer.utils import conv
 
 from convcp.models.description import CONSCIENCE, Pair, as_pair
+
+Join = Callable[[Any, Any], None]
+_join: ContextVar[Join | None] = ContextVar("join", default=None)
+
+
+@contextmanager
+def joined_by(join: Join | None) -> Iterator[None]:
+    """Let `join` add other processes' patch sums and win counts to each layer's, in place."""
+    token = _join.set(join)
+    try:
+        yield
+    finally:
+        _join.reset(token)
 
 
 class Competition(chainer.FunctionNode):
@@ -42,11 +58,20 @@ class Competition(chainer.FunctionNode):
             return scores == scores.max(axis=1, keepdims=True)
         return scores >= xp.sort(scores, axis=1)[:, filters - k, None]
 
-    def patch_sums(self, x: Any, learners: Any, kernel: Pair) -> Any:
+    def dense_patch_sums(self, x: Any, learners: Any, kernel: Pair) -> Any:
         """For each filter, the sum of the input patches at which it learns."""
         xp = chainer.backend.get_array_module(x)
         patches = conv.im2col(x, *kernel, *self.stride, *self.pad)
         return xp.tensordot(learners.astype(x.dtype), patches, ((0, 2, 3), (0, 4, 5)))
+
+    def patch_sums(self, x: Any, learners: Any, kernel: Pair) -> Any:
+        """On a GPU, with one learner at each position, a kernel adds only the winners' patches."""
+        is_on_gpu = isinstance(x, chainer.backends.cuda.ndarray)
+        if is_on_gpu and x.dtype == "float32" and int(learners.shape[1] * self.wr) <= 1:
+            from convcp.kernels.cuda.update import patch_sums  # needs CuPy
+
+            return patch_sums(x, learners, kernel, self.stride, self.pad)
+        return self.dense_patch_sums(x, learners, kernel)
 
     def add_gradients(self, rho: float, damping: float) -> None:
         """Equations 1 and 2, as gradients that an optimizer descends."""
@@ -54,9 +79,12 @@ class Competition(chainer.FunctionNode):
         b = conscience[0] if conscience else None
         learners = self.learners(u.array if b is None else u.array + b.array[:, None, None])
 
-        _add_gradient(W, -rho * damping * self.patch_sums(x.array, learners, W.shape[2:]))
+        sums, wins = self.patch_sums(x.array, learners, W.shape[2:]), learners.sum(axis=(0, 2, 3))
+        if (join := _join.get()) is not None:
+            join(sums, wins)
+
+        _add_gradient(W, -rho * damping * sums)
         if b is not None:
-            wins = learners.sum(axis=(0, 2, 3))
             _add_gradient(b, -self.cf * damping * (1 / len(wins) - wins / wins.sum()))
 
 

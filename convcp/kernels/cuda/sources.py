@@ -1,0 +1,22 @@
+"""The kernels' source text, and the constants that their launches share with it."""
+
+from importlib.resources import files
+
+UNITS = ("maps", "compete", "update", "activation", "linear")
+OPTIONS = ("--std=c++17",)
+
+WARP = 32
+TILE = 32
+TEAM = 8
+GROUP = 16
+SLICES = 16
+SEGMENT = 32
+
+
+def source(unit: str) -> str:
+    """The header is pasted in, not included, so that CuPy's cache sees a change in it."""
+    folder = files("convcp.kernels.cuda")
+    return "".join(
+        f'#line 1 "{name}"\n{folder.joinpath(name).read_text(encoding="utf-8")}'
+        for name in ("common.cuh", f"{unit}.cu")
+    )
