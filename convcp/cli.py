@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from convcp.errors import InputError
+from convcp.models.modern import MODERN
 from convcp.models.networks import NETWORKS
 
 
@@ -48,7 +49,7 @@ def _add_layer(group: Any) -> None:
 
 def _add_job(parser: argparse.ArgumentParser, weights: str) -> None:
     add = parser.add_argument
-    models = ", ".join(NETWORKS)
+    models = ", ".join([*NETWORKS, MODERN])
     add("-M", "--model", required=True, help=f"{models}; the baselines mnist, lenet; a .py file")
     add("-N", "--model-folder", type=Path, metavar="DIR", help="look for MODEL.py in this folder")
     add("-D", "--data", required=True, help="mnist, fashion-mnist, cifar10, mnist-sample; a path")
@@ -81,7 +82,13 @@ def _add_untrained(parser: argparse.ArgumentParser) -> None:
 def _add_training(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("training")
     add = group.add_argument
-    add("-i", "--iterations", type=_COUNT, metavar="N", help="iterations per epoch (500)")
+    add(
+        "-i",
+        "--iterations",
+        type=_COUNT,
+        metavar="N",
+        help="iterations per epoch (500; modern: 40 a stage)",
+    )
     add("-E", "--epochs", type=_COUNT, metavar="N", help="epochs (1)")
     add("-l", "--rate", "--lr", type=_RATE, help="learning rate of SGD (0.01)")
     choose = group.add_mutually_exclusive_group().add_argument
@@ -108,7 +115,11 @@ def build_parser() -> argparse.ArgumentParser:
     pretrain = command("pretrain", "Train the stack by competition, without labels.")
     _add_job(pretrain, "start from this stack (from the seed)")
     add = _add_training(pretrain).add_argument
-    add("-r", "--rho", type=_RATE, help="competitive learning coefficient (0.01)")
+    add("-r", "--rho", type=_RATE, help="competitive learning coefficient (0.01; modern: 0.5)")
+    add(
+        "--start", choices=("random", "data"),
+        help="filters start at random, or as patches of the data (random; modern: data)",
+    )  # fmt: skip
 
     finetune = command("finetune", "Train the read-out on labels, and score the test set.")
     _add_job(finetune, "the pre-trained stack")

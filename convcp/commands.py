@@ -2,12 +2,15 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from convcp.datasets import load_dataset, read_labels
 from convcp.errors import InputError
-from convcp.models.model import load_model
-from convcp.training import finetuning, pretraining
+from convcp.models.description import network_from_dict
+from convcp.models.model import described_model, load_model
+from convcp.models.modern import MODERN
+from convcp.training import finetuning, layerwise, layerwise_runs, pretraining
 from convcp.training.backends import build_stack
 from convcp.training.features import export_features
 from convcp.training.runs import Output, Record
@@ -33,7 +36,9 @@ def _refuse_unused(arguments: Namespace, names: Sequence[str], reason: str) -> N
 
 
 def _job(arguments: Namespace) -> Job:
-    model = load_model(arguments.model, arguments.model_folder, arguments.hidden)
+    is_modern = arguments.model == MODERN and arguments.model_folder is None
+    if not is_modern:  # a wrong name is reported before any data is read
+        model = load_model(arguments.model, arguments.model_folder, arguments.hidden)
     winner_ratio = arguments.wr
     if winner_ratio is None:
         files = (getattr(arguments, "readout", None), arguments.weights)
@@ -41,6 +46,12 @@ def _job(arguments: Namespace) -> Job:
         winner_ratio = next((n["winner_ratio"] for n in notes if "winner_ratio" in n), 0.0)
     labels = None if arguments.labels is None else read_labels(arguments.labels)
     data = load_dataset(arguments.data).subset(arguments.samples, labels)
+    if is_modern:  # trained weights keep their network, whatever the recipe is today
+        stored = arguments.weights and read_arrays(arguments.weights)[1].get("network")
+        if stored:
+            model = described_model(network_from_dict(stored))
+        else:
+            model = load_model(MODERN, picture=data.picture_shape)
     return Job(
         model, data, arguments.batch, winner_ratio, arguments.seed, arguments.backend, arguments.gpu
     )
@@ -94,13 +105,18 @@ def _print_error(record: Record, arguments: Namespace) -> None:
 
 def pretrain(arguments: Namespace) -> None:
     schedule = _schedule(arguments)
-    record = pretraining.pretrain(
-        _job(arguments),
+    if arguments.weights is not None:
+        _refuse_unused(arguments, ["start"], "with -W")
+    job = _job(arguments)
+    if job.model.is_layerwise and arguments.iterations is None:
+        schedule = replace(schedule, iterations_per_epoch=layerwise.ITERATIONS)
+    record = (layerwise_runs if job.model.is_layerwise else pretraining).pretrain(
+        job,
         schedule,
         _output(arguments),
         start=arguments.weights,
         snapshots=_snapshots(arguments),
-        **_given(rho=arguments.rho),
+        **_given(rho=arguments.rho, from_data=arguments.start and arguments.start == "data"),
     )
     print(f"The stack ({record['backend']}) is in {arguments.out / pretraining.STACK_FILE}")
 
@@ -110,7 +126,10 @@ def finetune(arguments: Namespace) -> None:
         _refuse_unused(arguments, _SCHEDULE_FLAGS, "with --converge")
     schedule, output = _schedule(arguments), _output(arguments)
     job = _job_on_trained_stack(arguments)
-    if arguments.converge:
+    if job.model.is_layerwise:
+        _refuse_unused(arguments, _SCHEDULE_FLAGS, f"on {job.model.name}, whose read-out converges")
+        record = layerwise_runs.finetune(job, output, arguments.weights, arguments.mse)
+    elif arguments.converge:
         record = finetuning.converge(job, output, arguments.weights, arguments.mse)
     else:
         record = finetuning.finetune(
@@ -129,13 +148,15 @@ def finetune(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     job = _job_on_trained_stack(arguments)
-    record = finetuning.evaluate(job, _output(arguments), arguments.weights, arguments.readout)
+    score = (layerwise_runs if job.model.is_layerwise else finetuning).evaluate
+    record = score(job, _output(arguments), arguments.weights, arguments.readout)
     _print_error(record, arguments)
 
 
 def features(arguments: Namespace) -> None:
     job = _job_on_trained_stack(arguments)
-    record = export_features(job, arguments.weights, _output(arguments))
+    export = layerwise_runs.export_features if job.model.is_layerwise else export_features
+    record = export(job, arguments.weights, _output(arguments))
     print(f"The features ({record['backend']}) and labels are in {arguments.out}")
 
 

@@ -1,5 +1,6 @@
 """A network as plain data, from which both the Chainer graph and the kernels are built."""
 
+import math
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Literal
 
@@ -23,9 +24,33 @@ def _without_defaults(part: Any) -> Any:
     return [_without_defaults(each) for each in part] if isinstance(part, tuple) else part
 
 
+def _require(holds: bool, part: object, rule: str) -> None:
+    if not holds:
+        raise InputError(f"{part} is not valid: {rule}")
+
+
+def _are_counts(*values: int, least: int = 1) -> bool:
+    return all(hasattr(value, "__index__") and value >= least for value in values)
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Keep a patch's leading principal components, each divided by √(its variance + floor)."""
+
+    components: int
+    floor: float  # in units of the mean variance of all components
+
+    def __post_init__(self) -> None:
+        _require(_are_counts(self.components) and self.floor > 0, self, "use positive values")
+
+
 @dataclass(frozen=True)
 class Branch:
-    """One competitive layer. It sees the stage's input cropped, then padded with zeros."""
+    """One competitive layer. It sees the stage's input cropped, then padded.
+
+    With `contrast`, each patch loses its mean and is divided by √(its variance + floor), where
+    the floor is `contrast` times the variance of the layer's input. Whitening follows that.
+    """
 
     name: str
     filters: int
@@ -33,6 +58,20 @@ class Branch:
     stride: Pair = (1, 1)
     pad: Pair = (0, 0)
     crop: Pair = (0, 0)
+    pad_with: Literal["zeros", "edge"] = "zeros"
+    contrast: float | None = None
+    whitening: Whitening | None = None
+
+    def __post_init__(self) -> None:
+        sizes = _are_counts(self.filters, *self.kernel, *self.stride)
+        _require(sizes, self, "filters, kernel and stride are whole numbers from 1")
+        _require(_are_counts(*self.pad, *self.crop, least=0), self, "pad and crop start at 0")
+        _require(self.pad_with in ("zeros", "edge"), self, "pad with 'zeros' or 'edge'")
+        _require(self.contrast is None or self.contrast > 0, self, "contrast is positive or None")
+
+    @property
+    def has_options(self) -> bool:
+        return (self.pad_with, self.contrast, self.whitening) != ("zeros", None, None)
 
     def output_size(self, size: Pair) -> Pair:
         height, width = (
@@ -46,16 +85,24 @@ class Branch:
 
 @dataclass(frozen=True)
 class Pooling:
-    """Max-pooling whose last window may hang over the edge, as Chainer's `cover_all` does."""
+    """Pooling whose last window may hang over the edge, as Chainer's `cover_all` does.
+
+    A "grid" averages around `size` evenly spread centres, whatever the size of its input.
+    """
 
     size: Pair
     stride: Pair
+    kind: Literal["max", "average", "grid"] = "max"
 
     def __post_init__(self) -> None:
+        _require(self.kind in ("max", "average", "grid"), self, "use max, average or grid")
+        _require(self.kind != "grid" or self.stride == (1, 1), self, "a grid has no stride")
         if not all(0 < step <= size for step, size in zip(self.stride, self.size, strict=True)):
             raise InputError(f"{self} would skip pixels; use a stride from 1 to the size")
 
     def output_size(self, size: Pair) -> Pair:
+        if self.kind == "grid":
+            return min(self.size[0], size[0]), min(self.size[1], size[1])
         height, width = (
             (n - window + stride - 1) // stride + 1
             for n, window, stride in zip(size, self.size, self.stride, strict=True)
@@ -63,13 +110,35 @@ class Pooling:
         return height, width
 
 
+def grid(cells: Pair) -> Pooling:
+    return Pooling(cells, (1, 1), "grid")
+
+
 @dataclass(frozen=True)
 class Stage:
-    """Parallel branches, each activated by itself, joined on the channel axis and pooled."""
+    """Parallel branches, each activated by itself, joined on the channel axis and pooled.
+
+    "relu" is max(0, u − `threshold` · the root mean square of the patch's components).
+    """
 
     branches: tuple[Branch, ...]
     pooling: Pooling
-    activation: Literal["wsa", "identity"] = "wsa"
+    activation: Literal["wsa", "identity", "relu"] = "wsa"
+    threshold: float = 0.0
+    root: bool = False  # take the square root after pooling
+    shortcut: Pooling | None = None  # the read-out also sees this stage's output, averaged so
+
+    def __post_init__(self) -> None:
+        known = self.activation in ("wsa", "identity", "relu")
+        _require(known, f"activation {self.activation!r}", "use 'wsa', 'identity' or 'relu'")
+        _require(self.activation == "relu" or not self.threshold, "a threshold", "it needs 'relu'")
+        _require(self.activation != "identity" or not self.root, "a root", "u may be negative")
+        _require(not self.shortcut or self.shortcut.kind == "grid", "a shortcut", "it is a grid")
+
+    @property
+    def has_options(self) -> bool:
+        own = self.activation == "relu" or self.pooling.kind != "max" or self.root or self.shortcut
+        return bool(own) or any(branch.has_options for branch in self.branches)
 
     @property
     def filters(self) -> int:
@@ -78,9 +147,25 @@ class Stage:
 
 @dataclass(frozen=True)
 class Network:
+    """The poster's networks learn all at once. A `layerwise` one learns a stage at a time, from
+    patches drawn at random, and then stays frozen. Only such a network can have options.
+    """
+
     name: str
     stages: tuple[Stage, ...]
     readout: str = "fc3"  # the linear layer's name in weight files
+    layerwise: bool = False
+
+    def __post_init__(self) -> None:
+        plain = not any(stage.has_options for stage in self.stages)
+        _require(
+            self.layerwise or plain, self.name, "the options of its stages need layerwise=True"
+        )
+
+    @property
+    def subtracts_mean_picture(self) -> bool:
+        """Patches that lose their own mean don't need it, and it would tie them to their place."""
+        return any(branch.contrast is None for branch in self.stages[0].branches)
 
     def shapes(self, picture: Shape) -> list[Shape]:
         """The input of each stage, and last the output. Refuses pictures that don't fit."""
@@ -102,6 +187,16 @@ class Network:
             shapes.append((stage.filters, *pooled))
         return shapes
 
+    def feature_shape(self, picture: Shape) -> tuple[int, ...]:
+        """What the read-out sees. With shortcuts it is flat: each in turn, and last the output."""
+        outputs = self.shapes(picture)[1:]
+        shortcuts = [
+            shape[0] * math.prod(stage.shortcut.output_size(shape[1:]))
+            for stage, shape in zip(self.stages, outputs, strict=True)
+            if stage.shortcut
+        ]
+        return (sum(shortcuts) + math.prod(outputs[-1]),) if shortcuts else outputs[-1]
+
     def signature(self) -> str:
         """The description as text. Defaults are left out, so that a new option changes none."""
         return repr(_without_defaults(self))
@@ -119,3 +214,28 @@ class Network:
             return replace(stage, branches=tuple(branches))
 
         return replace(self, name=f"{self.name}/{divisor}", stages=tuple(map(narrow, self.stages)))
+
+
+def network_from_dict(stored: Any) -> Network:
+    """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
+    by_key = {
+        "stages": Network,
+        "branches": Stage,
+        "kernel": Branch,
+        "components": Whitening,
+        "size": Pooling,
+    }
+
+    def build(part: Any) -> Any:
+        if isinstance(part, dict):
+            (kind,) = (kind for key, kind in by_key.items() if key in part)
+            return kind(**{name: build(value) for name, value in part.items()})
+        return tuple(map(build, part)) if isinstance(part, list | tuple) else part
+
+    try:
+        return Network(**{name: build(value) for name, value in stored.items()})
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"the stored description of the network can't be read ({error}); "
+            "upgrade convcp, or train the stack again"
+        ) from error

@@ -15,10 +15,12 @@ from convcp.errors import InputError
 from convcp.models.backpropagation import BASELINES, Baseline, NoStack
 from convcp.models.chains import Readout, Stack
 from convcp.models.description import Network, Shape
+from convcp.models.layerwise import LayerwiseStack
+from convcp.models.modern import MODERN, modern_network
 from convcp.models.networks import NETWORKS
 
 HIDDEN_UNITS = 4096
-MODEL_NAMES = (*NETWORKS, *BASELINES)
+MODEL_NAMES = (*NETWORKS, MODERN, *BASELINES)
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,19 @@ class Model:
     new_readout: Callable[[tuple[int, ...], int], chainer.Chain]  # features' shape, classes
     network: Network | None = None  # the description, without which there are no kernels
 
+    @property
+    def is_layerwise(self) -> bool:
+        return self.network is not None and self.network.layerwise
+
 
 def _digest(definition: str) -> str:
     return hashlib.sha256(definition.encode()).hexdigest()[:16]
 
 
 def described_model(network: Network) -> Model:
-    def new_stack(picture: Shape) -> Stack:
+    def new_stack(picture: Shape) -> chainer.Chain:
         network.shapes(picture)
-        return Stack(network, picture[0])
+        return (LayerwiseStack if network.layerwise else Stack)(network, picture[0])
 
     def new_readout(features: tuple[int, ...], n_classes: int) -> Readout:
         return Readout(network.readout, math.prod(features), n_classes)
@@ -88,12 +94,21 @@ def _file_model(path: Path, hidden: int) -> Model:
     )
 
 
-def load_model(name: str, folder: Path | None = None, hidden: int = HIDDEN_UNITS) -> Model:
-    """A built-in name, a path that ends in .py, or the name of a file in `folder`."""
+def load_model(
+    name: str, folder: Path | None = None, hidden: int = HIDDEN_UNITS, picture: Shape | None = None
+) -> Model:
+    """A built-in name, a path that ends in .py, or the name of a file in `folder`.
+
+    The modern network follows from the shape of a `picture`.
+    """
     if folder is not None or name.endswith(".py"):
         return _file_model(Path(folder or "", name.removesuffix(".py") + ".py"), hidden)
     if name in NETWORKS:
         return described_model(NETWORKS[name])
+    if name == MODERN:
+        if picture is None:
+            raise InputError(f"{MODERN} follows from the data's shape; give load_model the picture")
+        return described_model(modern_network(picture))
     if name in BASELINES:
         return _baseline_model(name, hidden)
     raise InputError(f"unknown model {name!r}; give a .py file or one of {', '.join(MODEL_NAMES)}")

@@ -45,7 +45,7 @@ def build_stack(job: Job, weights: Path | None) -> tuple[chainer.Chain, tuple[in
         if network is None:
             shape = try_out(job, lambda: stack(blank_pictures(job), wr=job.winner_ratio))
         else:
-            shape = network.shapes(picture)[-1]
+            shape = network.feature_shape(picture)
     if weights is not None:
         load_weights(stack, weights, f"the stack of {job.model.name}")
     return stack, shape

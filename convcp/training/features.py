@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, save_npz, vstack
 
 from convcp.devices import free_memory, require_memory
+from convcp.errors import InputError
 from convcp.files import write_atomically
 from convcp.training.backends import Backend, announce, build_stack, make_backend
 from convcp.training.runs import Output, Record, Run
@@ -64,6 +65,8 @@ class Features:
 
 def export_features(job: Job, stack_file: Path | None, output: Output) -> Record:
     """Write `features_PART.npz` for `scipy.sparse.load_npz`, and `labels_PART.npy`."""
+    if job.model.is_layerwise:
+        raise InputError(f"{job.model.name} has dense features; use layerwise_runs")
     stack, shape = build_stack(job, stack_file)
     backend = make_backend(job, stack)
     data = job.data

@@ -30,6 +30,8 @@ class _Network:
     """A job's two chains, from files or else from the seed."""
 
     def __init__(self, job: Job, stack_file: Path | None, readout_file: Path | None) -> None:
+        if job.model.is_layerwise:
+            raise InputError(f"{job.model.name} has its own read-out; use layerwise_runs")
         self.job = job
         self.stack, self.shape = build_stack(job, stack_file)
         self.has_stack = self.stack.count_params() > 0

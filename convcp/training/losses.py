@@ -30,6 +30,14 @@ def squared_error(scores: np.ndarray, labels: np.ndarray) -> tuple[float, np.nda
     return float(np.mean(errors * errors, dtype=np.float64)), 2 * errors / errors.size
 
 
+def squared_hinge(scores: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    """Each class against the rest, as in a linear support vector machine."""
+    signs = np.where(labels[:, None] == np.arange(scores.shape[1]), 1, -1).astype(scores.dtype)
+    shortfalls = np.maximum(1 - signs * scores, 0)
+    loss = np.mean(shortfalls * shortfalls, dtype=np.float64)
+    return float(loss), -2 * signs * shortfalls / shortfalls.size
+
+
 def graph_loss(scores: chainer.Variable, labels: Any, mse: bool) -> chainer.Variable:
     if not mse:
         return F.softmax_cross_entropy(scores, labels)

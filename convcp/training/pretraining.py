@@ -5,6 +5,7 @@ from pathlib import Path
 
 from convcp.errors import InputError
 from convcp.training.backends import announce, build_stack, make_backend
+from convcp.training.patches import start_from_data
 from convcp.training.runs import Output, Record, Run
 from convcp.training.sampling import Stream, batch_indices
 from convcp.training.settings import RHO, Job, Schedule
@@ -21,9 +22,19 @@ def pretrain(
     rho: float = RHO,
     start: Path | None = None,
     snapshots: Snapshots = Snapshots(),
+    from_data: bool = False,
 ) -> Record:
-    """Train the stack from the seed, or from the weights `start`, and write `STACK_FILE`."""
+    """Train the stack from the seed, or from the weights `start`, and write `STACK_FILE`.
+
+    With `from_data`, the filters start as patches of the training pictures.
+    """
+    if job.model.is_layerwise:
+        raise InputError(f"{job.model.name} learns a stage at a time; use layerwise_runs.pretrain")
     stack, _ = build_stack(job, start)
+    if from_data:
+        if job.model.network is None or start is not None:
+            raise InputError("--start data needs a built-in competitive network, and no -W")
+        start_from_data(stack, job.data.x_train, job.inputs, job.seed, job.winner_ratio)
     initial = arrays_of(stack)
     if not initial:
         raise InputError(f"{job.model.name} has no competitive layers; train it with finetune")
@@ -38,6 +49,7 @@ def pretrain(
         "optimizer": asdict(schedule.optimizer),
         "rho": rho,
         "stack": start and fingerprint(initial),
+        **({"start": "data"} if from_data else {}),
     }
 
     def step(done: int) -> None:

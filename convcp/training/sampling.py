@@ -17,6 +17,8 @@ class Stream(IntEnum):
     FINETUNING = 3
     DROPOUT = 4
     HELD_OUT = 5
+    START = 6
+    PATCHES = 7
 
 
 @contextmanager

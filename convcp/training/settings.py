@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import chainer
+import numpy as np
 
 from convcp.datasets import Dataset
+from convcp.datasets.dataset import WHITE
 from convcp.devices import describe_gpu
 from convcp.errors import InputError
 from convcp.models.model import Model
@@ -68,6 +70,14 @@ class Job:
     def __post_init__(self) -> None:
         if self.gpu >= 0:
             describe_gpu(self.gpu)
+        if self.model.is_layerwise and self.winner_ratio:
+            raise InputError(f"{self.model.name} takes no winner ratio; leave out -w")
+
+    def inputs(self, pictures: np.ndarray) -> np.ndarray:
+        """Pictures on the 0–255 scale, as the stack takes them."""
+        if self.model.network is None or self.model.network.subtracts_mean_picture:
+            return self.data.scale(pictures)
+        return np.divide(pictures, WHITE, dtype=np.float32)
 
     @property
     def device(self) -> Any:

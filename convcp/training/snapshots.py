@@ -7,7 +7,7 @@ from pathlib import Path
 from convcp.errors import InputError
 from convcp.plots import save_filters
 from convcp.training.settings import Schedule
-from convcp.training.storage import Arrays, write_arrays
+from convcp.training.storage import Arrays, Notes, write_arrays
 
 # The original's names for the two chains, as in `-K model.conv2` and `-K fc.conv1`.
 STACK, READOUT = "model", "fc"
@@ -55,11 +55,12 @@ class Snapshots:
         chains: Callable[[], Chains],
         folder: Path,
         final_names: Mapping[str, str],
+        notes: Notes | None = None,
     ) -> None:
         """Files are named as the final ones, with the epoch in place of "fin"."""
         epoch = f"{done // schedule.iterations_per_epoch:04d}"
         if schedule.ends_epoch(done, self.save_every):
             for chain, name in final_names.items():
-                write_arrays(folder / name.replace("fin", epoch), chains()[chain], {})
+                write_arrays(folder / name.replace("fin", epoch), chains()[chain], notes or {})
         if schedule.ends_epoch(done, self.picture_every):
             draw_filters(chains(), self.layer, folder, f"_{epoch}")

@@ -1,0 +1,60 @@
+"""The modern network, which follows from the shape of the data. docs/modern.md explains it."""
+
+from convcp.errors import InputError
+from convcp.models.description import Branch, Network, Pooling, Shape, Stage, Whitening, grid
+
+MODERN = "modern"
+LEAST_POSITIONS = 4
+FILTERS = 1536  # in the second stage
+
+
+def _picture_axis(length: int) -> tuple[int, int, int, int]:
+    """The first kernel and its stride, the pooling's stride, and the second kernel.
+
+    Large pictures are strided and pooled down to about the 15 cells that 32 pixels give.
+    """
+    stride = min(max(1, round(length / 32)), 8)
+    return 2 * stride + 3, stride, max(1, round(length / stride / 16)), 3
+
+
+def _series_axis(length: int) -> tuple[int, int, int, int]:
+    return 9, 1, max(1, round(length / 64)), 9
+
+
+def _fitted(length: int, is_series: bool) -> tuple[int, ...]:
+    """An axis's settings, shrunk to fit it, with the padding and the pooling's window."""
+    kernel, stride, step, second = (_series_axis if is_series else _picture_axis)(length)
+    kernel = min(kernel, 2 * length - 1)
+    positions = (length - 1) // stride + 1
+    window = min(2 * step, positions)
+    cells = (positions - window + step - 1) // step + 1
+    return kernel, stride, kernel // 2, window, step, min(second, (cells + 1) // 2)
+
+
+def modern_network(picture: Shape, filters: int = FILTERS) -> Network:
+    """Two whitened stages for pictures of (channels, height, width). A series has height 1."""
+    channels, height, width = picture
+    if height * width < LEAST_POSITIONS:
+        raise InputError(
+            f"pictures of {height}x{width} are too small for {MODERN}: it needs {LEAST_POSITIONS} "
+            "pixels or more; check that the channels come first"
+        )
+    is_series = min(height, width) == 1
+    kernel, stride, pad, window, step, second_kernel = zip(
+        _fitted(height, is_series), _fitted(width, is_series), strict=True
+    )
+    taps = channels * kernel[0] * kernel[1]
+    components = min(max(taps // 3, 8), 64)
+    first_filters = 64 if components <= 16 else 128
+    coarse, fine = ((4, 4), (8, 8)) if is_series else ((2, 2), (4, 4))
+
+    first = Branch(
+        "conv1", first_filters, kernel, stride, pad,
+        pad_with="edge", contrast=0.15, whitening=Whitening(components, floor=0.01),
+    )  # fmt: skip
+    second = Branch("conv2", filters, second_kernel, whitening=Whitening(first_filters, floor=3.0))
+    stages = (
+        Stage((first,), Pooling(window, step, "average"), "relu", 0.5, True, shortcut=grid(fine)),
+        Stage((second,), grid(coarse), "relu", threshold=1.5, root=True),
+    )
+    return Network(MODERN, stages, layerwise=True)

@@ -1,0 +1,117 @@
+"""`-M modern` and `--start data`, as a user meets them."""
+
+import json
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from convcp.models.modern import modern_network
+from convcp.training.layerwise import KernelLearner
+from convcp.training.storage import fingerprint, read_arrays
+
+JOB = "-M modern -D digits.npz -q"
+
+
+@pytest.fixture(autouse=True)
+def small_recipe(monkeypatch):
+    monkeypatch.setattr("convcp.models.model.modern_network", partial(modern_network, filters=64))
+    monkeypatch.setattr("convcp.training.layerwise.SAMPLE_PATCHES", 3000)
+    monkeypatch.setattr("convcp.training.layerwise.PATCHES", 1024)
+    monkeypatch.setattr("convcp.training.layerwise.ITERATIONS", 4)
+
+
+def result(folder):
+    return json.loads(Path(folder, "result.json").read_text())
+
+
+def weights(folder):
+    return fingerprint(read_arrays(Path(folder, "model_fin.h5"))[0])
+
+
+def test_no_flags_are_needed_and_weights_outlive_the_recipe(convcp, monkeypatch):
+    convcp(f"pretrain {JOB}")
+    monkeypatch.setattr("convcp.models.model.modern_network", partial(modern_network, filters=9))
+    trained = f"{JOB} -W runs/model_fin.h5"
+    convcp(f"finetune {trained}")
+    assert result("runs")["test_error"] < 10
+    assert not Path("runs/model_fin_cp_ft.h5").exists()
+
+    for backend in ("kernels", "graph"):
+        convcp(f"evaluate {trained} -F runs/model_fin_bp_ft.h5 -O {backend} --backend {backend}")
+        assert result(backend)["backend"] == backend
+        assert result(backend)["test_error"] == result("runs")["test_error"]
+    convcp(f"pretrain {trained} -i 1 -O more")
+    other = f"evaluate {JOB} -W more/model_fin.h5 -F runs/model_fin_bp_ft.h5 -O more"
+    assert "another stack" in convcp(other, 1)
+
+    convcp(f"features {trained}")
+    assert np.load("runs/features_test.npy").shape == (200, 64 * 16 + 64 * 4)
+    assert "filters_model.conv2.png" in convcp("filters -W runs/model_fin.h5")
+
+
+@pytest.mark.parametrize("direction_matters", [True, False])
+def test_mirror_images_are_used_only_where_they_help(convcp, direction_matters):
+    data = dict(np.load("digits.npz"))
+    for part in ("train", "test"):
+        pictures = data[f"X_{part}"]
+        flipped = np.arange(len(pictures)) % 2 == 1
+        pictures[flipped] = pictures[flipped, :, :, ::-1]
+        if direction_matters:
+            data[f"T_{part}"] = flipped.astype(np.int32)
+    np.savez("digits.npz", **data)
+    convcp(f"finetune {JOB} --untrained")
+    assert result("runs")["mirrored"] != direction_matters
+    assert result("runs")["test_error"] < 20
+    convcp(f"evaluate {JOB} --untrained -F runs/model_fin_bp_ft.h5 -O again")
+    assert result("again")["test_error"] == result("runs")["test_error"]
+
+
+@pytest.mark.parametrize("stop", [2, 4, 6])
+def test_a_stopped_run_resumes_to_the_same_weights(convcp, monkeypatch, stop):
+    convcp(f"pretrain {JOB} -R 50 -B 20 -O whole")
+    step = KernelLearner.step_on_sample
+
+    def stopping(self, stage, pictures, scale, seed, number, *more):
+        if number == stop:
+            raise KeyboardInterrupt
+        step(self, stage, pictures, scale, seed, number, *more)
+
+    with monkeypatch.context() as patched:
+        patched.setattr("convcp.training.runs.CHECKPOINT_SECONDS", 0)
+        patched.setattr(KernelLearner, "step_on_sample", stopping)
+        convcp(f"pretrain {JOB} -R 50 -B 20", 130)
+    assert f"after iteration {stop}" in convcp("pretrain -M modern -D digits.npz -R 50 -B 20")
+    assert weights("runs") == weights("whole")
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        (f"pretrain {JOB} -a", "plain SGD"),
+        (f"pretrain {JOB} -w 0.1", "no winner ratio"),
+        (f"pretrain {JOB} -B 100000000", "GB of memory"),
+        (f"finetune {JOB}", "needs its stack's weights"),
+        (f"finetune {JOB} --untrained -i 5", "--iterations has no effect"),
+        (f"finetune {JOB} -W stack.h5", "the stack of modern has"),
+        ("pretrain -M mnist_cp -D digits.npz -W stack.h5 --start data", "no effect with -W"),
+        ("pretrain -M own.py -D digits.npz --start data", "built-in"),
+    ],
+)
+def test_refusals(convcp, line, cause):
+    assert cause in convcp(line, 1)
+
+
+def test_the_posters_filters_can_start_as_patches(convcp):
+    convcp("pretrain -M mnist_cp -D digits.npz -q --start data -i 1 -r 0")
+    arrays, _ = read_arrays(Path("runs/model_fin.h5"))
+    data = np.load("digits.npz")
+    x = (data["X_train"][:, 0] - data["X_mean"]) / 255
+    patches = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2)).reshape(-1, 9)
+    patches = patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-20)
+    np.testing.assert_allclose((patches @ arrays["conv1s/W"].reshape(16, 9).T).max(axis=0), 1, 1e-5)
+    for name in ("conv2", "conv2s"):  # their input is binary
+        filters = arrays[f"{name}/W"].reshape(64, -1)
+        assert all(len(np.unique(row)) <= 2 for row in filters)
+        assert len(np.unique(filters, axis=0)) == 64
