@@ -1,0 +1,66 @@
+"""The rule behind every verdict, and how a study's errors are recorded and drawn."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from experiments.framework import Context
+
+RUNS = 3
+ERROR = "test error (%)"
+SIGNIFICANCE = 0.05
+
+LEARNED, UNTRAINED, BACKPROPAGATION = "Learned filters", "Untrained filters", "Backpropagation"
+_COLOURS = {LEARNED: "#0072b2", UNTRAINED: "#8c8c8c", BACKPROPAGATION: "#d55e00"}
+_OTHER_COLOURS = ("#009e73", "#cc79a7", "#e69f00")
+
+Curves = Mapping[str, np.ndarray]  # by method: (seed, setting)
+
+
+def clearly_lower(first: ArrayLike, second: ArrayLike) -> bool:
+    """A one-sided t-test on the differences between runs of the same seed."""
+    gains = np.subtract(second, first)
+    critical = stats.t.isf(SIGNIFICANCE, len(gains) - 1)
+    # Multiplied out, because runs that agree exactly have no spread to divide by.
+    return bool(gains.mean() > critical * stats.sem(gains))
+
+
+def against(first: ArrayLike, second: ArrayLike) -> str:
+    return f"{np.mean(first):.2f} % against {np.mean(second):.2f} %"
+
+
+def record_curves(
+    context: Context, curves: Curves, settings: Sequence[str], protocol: str, metric: str = ERROR
+) -> None:
+    """A row for each method, and a column for each setting."""
+    for method, values in curves.items():
+        for setting, runs in zip(settings, values.T, strict=True):
+            context.measured(method, setting, metric, runs, protocol=protocol, comparable=False)
+
+
+def colours_of(methods: Sequence[str]) -> list[str]:
+    """The three methods that recur have the same colours in all studies."""
+    others = iter(_OTHER_COLOURS)
+    return [_COLOURS.get(method) or next(others) for method in methods]
+
+
+def plot_curves(ax: Axes, settings: Sequence[float], curves: Curves, label: str = ERROR) -> None:
+    """A line through each method's means, and a dot for each seed."""
+    for (method, values), colour in zip(curves.items(), colours_of(list(curves)), strict=True):
+        line = "--" if method == UNTRAINED else "-"
+        ax.plot(settings, values.mean(axis=0), line, color=colour, label=method)
+        ax.plot(settings, values.T, "o", color=colour, markersize=3.5, alpha=0.6)
+    ax.set_ylabel(label)
+    ax.grid(alpha=0.25)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def log_x(ax: Axes, settings: Sequence[float], label: str) -> None:
+    ax.set_xscale("log")
+    ax.set_xticks(settings, [f"{setting:,}" for setting in settings])
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.set_xlabel(label)

@@ -1,0 +1,118 @@
+"""Does competitive pre-training suit semi-supervised learning, as the poster suggests?"""
+
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from convcp.models.networks import NETWORKS
+from convcp.training.finetuning import READOUT_FILE, TUNED_STACK_FILE, evaluate, finetune
+from convcp.training.settings import Schedule
+from experiments.framework import Context, Experiment, run_as_script
+from experiments.studies import digits
+from experiments.studies.comparing import (
+    BACKPROPAGATION,
+    LEARNED,
+    RUNS,
+    UNTRAINED,
+    Curves,
+    against,
+    clearly_lower,
+    log_x,
+    plot_curves,
+    record_curves,
+)
+
+TUNED = "Learned, then backpropagated into"
+LABELS = {"quick": (100, 2_000), "laptop": (100, 1_000, 10_000, 60_000)}
+TUNING_ITERATIONS = {"quick": 10, "laptop": 100}
+FEW = 1_000  # the verdict is about this many labels or fewer
+
+
+def tuned_error(context: Context, start: digits.Trained) -> float:
+    """Go on from a converged read-out with the stack unfrozen, by the original's SGD."""
+    schedule = Schedule(TUNING_ITERATIONS[digits.scale_of(context)])
+    # The graph is slow, so it is left one test digit, and the kernels score them all.
+    data = start.job.data
+    one_test = replace(data, x_test=data.x_test[:1], t_test=data.t_test[:1])
+    job = replace(start.job, data=one_test, batch=digits.BACKPROPAGATION_BATCH)
+    tuning = digits.cache_for(context, job, schedule)
+    finetune(job, schedule, tuning, start.stack, frozen=False, start=start.readout)
+    files = tuning.folder / TUNED_STACK_FILE, tuning.folder / READOUT_FILE
+    return evaluate(start.job, digits.cache_for(context, start.job, schedule), *files)["test_error"]
+
+
+def _errors(context: Context, labels: int, seed: int) -> dict[str, float]:
+    job = digits.competitive_job(context, NETWORKS["mnist_cp"], seed)
+    learned = digits.competitive(context, job, True, labels)
+    same_labels = digits.with_labels(digits.baseline_job(context, seed), labels)
+    return {
+        LEARNED: learned.error,
+        TUNED: tuned_error(context, learned),
+        UNTRAINED: digits.competitive(context, job, False, labels).error,
+        BACKPROPAGATION: digits.baseline(context, same_labels).error,
+    }
+
+
+def verdict(labels: tuple[int, ...], errors: Curves) -> str:
+    few = [column for column, count in enumerate(labels) if count <= FEW]
+
+    def beats(method: str, rival: str, column: int) -> bool:
+        return clearly_lower(errors[method][:, column], errors[rival][:, column])
+
+    wins = sum(beats(LEARNED, BACKPROPAGATION, at) and beats(LEARNED, UNTRAINED, at) for at in few)
+    answer = "Yes" if wins == len(few) else "Partly" if wins else "No"
+    helped = sum(beats(TUNED, LEARNED, column) for column in range(len(labels)))
+    fewest = {method: values[:, 0] for method, values in errors.items()}
+    return (
+        f"{answer}: learned filters clearly beat both backpropagation and untrained filters at "
+        f"{wins} of {len(few)} label counts up to {FEW:,} (with {labels[0]} labels, "
+        f"{against(fewest[LEARNED], fewest[BACKPROPAGATION])} and "
+        f"{fewest[UNTRAINED].mean():.2f} %), and backpropagating into the stack clearly helps "
+        f"at {helped} of all {len(labels)}."
+    )
+
+
+def run(context: Context) -> None:
+    scale = digits.scale_of(context)
+    labels = LABELS[scale]
+    runs = [[_errors(context, count, seed) for count in labels] for seed in context.seeds(RUNS)]
+    errors = {
+        method: np.array([[cell[method] for cell in row] for row in runs]) for method in runs[0][0]
+    }
+
+    protocol = (
+        f"mnist_cp on {digits.size_of(context)}, converged read-out. Backpropagating into the "
+        f"stack adds only {TUNING_ITERATIONS[scale]} iterations of SGD on batches of "
+        f"{digits.BACKPROPAGATION_BATCH}. {digits.describe_baseline(context)}"
+    )
+    record_curves(context, errors, [f"{count:,} labels" for count in labels], protocol)
+    context.finding(verdict(labels, errors))
+
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    ax = figure.subplots()
+    plot_curves(ax, labels, errors)
+    log_x(ax, labels, "labelled training digits")
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.legend(frameon=False)
+    context.figure(figure, "Test error against labels. Lines join the means; each dot is a seed.")
+
+
+EXPERIMENT = Experiment(
+    title="Does it suit semi-supervised learning?",
+    description=(
+        "The filters learn from all training digits, and every method gets the same few labels, "
+        'spread evenly over the classes. The verdict is "yes" if learned filters clearly beat '
+        f"both backpropagation and untrained filters at each count up to {FEW:,} labels, "
+        '"partly" if at some, and else "no".'
+    ),
+    cost={"quick": "35 s", "laptop": "8 min", "paper": "8 min"},
+    run=run,
+)
+
+if __name__ == "__main__":
+    run_as_script(__file__)
