@@ -25,10 +25,10 @@ Notes = dict[str, Any]
 
 
 def arrays_of(source: Any) -> Arrays:
-    """The state of a link or an optimizer, on the CPU."""
+    """The state of a link or an optimizer, on the CPU. Chainer's own order varies by process."""
     serializer = chainer.serializers.DictionarySerializer()
     serializer.save(source)
-    return {path: np.array(value) for path, value in serializer.target.items()}
+    return {path: np.array(value) for path, value in sorted(serializer.target.items())}
 
 
 def restore(target: Any, arrays: Arrays) -> None:
