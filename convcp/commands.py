@@ -13,6 +13,8 @@ from convcp.models.modern import MODERN
 from convcp.training import finetuning, layerwise, layerwise_runs, pretraining
 from convcp.training.backends import build_stack
 from convcp.training.features import export_features
+from convcp.training.gpus import gpu_of_rank
+from convcp.training.ranks import Ranks, launched_processes, launched_ranks
 from convcp.training.runs import Output, Record
 from convcp.training.settings import RATE, Job, Optimizer, Schedule
 from convcp.training.snapshots import READOUT, STACK, Snapshots, draw_filters
@@ -59,6 +61,10 @@ def _job(arguments: Namespace) -> Job:
 
 def _job_on_trained_stack(arguments: Namespace) -> Job:
     """Random filters are used only when asked for."""
+    if launched_processes() > 1:
+        raise InputError(
+            f"only pretrain takes several processes; run {arguments.command} without mpiexec"
+        )
     if arguments.untrained:
         _refuse_unused(arguments, ["weights"], "with --untrained")
     job = _job(arguments)
@@ -104,21 +110,32 @@ def _print_error(record: Record, arguments: Namespace) -> None:
 
 
 def pretrain(arguments: Namespace) -> None:
+    with launched_ranks() as ranks:
+        if ranks and arguments.gpu >= 0:
+            arguments.gpu = gpu_of_rank(arguments.gpu, ranks.rank_on_machine)
+        record = _pretrain(arguments, ranks)
+    if record:
+        print(f"The stack ({record['backend']}) is in {arguments.out / pretraining.STACK_FILE}")
+
+
+def _pretrain(arguments: Namespace, ranks: Ranks | None) -> Record:
     schedule = _schedule(arguments)
     if arguments.weights is not None:
         _refuse_unused(arguments, ["start"], "with -W")
     job = _job(arguments)
     if job.model.is_layerwise and arguments.iterations is None:
         schedule = replace(schedule, iterations_per_epoch=layerwise.ITERATIONS)
-    record = (layerwise_runs if job.model.is_layerwise else pretraining).pretrain(
+    if job.model.is_layerwise and ranks:
+        raise InputError(f"{job.model.name} learns in one process; run it without mpiexec")
+    return (layerwise_runs if job.model.is_layerwise else pretraining).pretrain(
         job,
         schedule,
         _output(arguments),
         start=arguments.weights,
         snapshots=_snapshots(arguments),
         **_given(rho=arguments.rho, from_data=arguments.start and arguments.start == "data"),
+        **_given(ranks=ranks),
     )
-    print(f"The stack ({record['backend']}) is in {arguments.out / pretraining.STACK_FILE}")
 
 
 def finetune(arguments: Namespace) -> None:

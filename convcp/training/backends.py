@@ -11,9 +11,11 @@ from scipy.sparse import csr_array
 
 import convcp.add_forward_grad  # noqa: F401
 from convcp.devices import require_memory
+from convcp.functions.convolution_2d_cp import Join, joined_by
 from convcp.kernels.cpu.stack import CpuStack, working_memory
 from convcp.models.description import DECAY
 from convcp.models.model import blamed_on_model
+from convcp.training.gpus import require_gpu_memory
 from convcp.training.sampling import Stream, seeded
 from convcp.training.settings import Job, Optimizer
 from convcp.training.storage import Arrays, arrays_of, load_weights, prefixed, restore, under
@@ -77,10 +79,13 @@ class GraphBackend:
             require_graph_memory(job, lambda x: stack(x, wr=job.winner_ratio))
         self._device, self._winner_ratio = job.device, job.winner_ratio
         self._stack = stack.to_device(self._device)
-        self._optimizer = optimizer.build(stack)
+        self._optimizer, self._seed = optimizer.build(stack), job.seed
 
-    def step(self, x: np.ndarray, rho: float) -> None:
-        with chainer.using_device(self._device):
+    def step(self, x: np.ndarray, rho: float, join: Join | None = None) -> None:
+        """`join` may add other processes' patch sums and win counts to each layer's, in place."""
+        # A model file's stack may have dropout. Checkpoints keep the optimizer's count of steps.
+        dropout = seeded(self._seed, Stream.DROPOUT, self._optimizer.t, self._device.xp)
+        with chainer.using_device(self._device), dropout, joined_by(join):
             y = self._stack(self._device.send(x), wr=self._winner_ratio)
             self._stack.cleargrads()
             y.forward_grad(rho, DECAY)
@@ -115,17 +120,30 @@ class KernelBackend:
         assert job.model.network is not None
         self._network, self._job = job.model.network, job
         self._stack, self._rate = stack, optimizer.rate
-        size = working_memory(self._network, job.data.picture_shape, job.batch, job.winner_ratio)
-        require_memory(size, f"a batch of {job.batch:,}", SMALLER_BATCH)
+        self._device, purpose = job.device, f"a batch of {job.batch:,}"
+        sizes = (self._network, job.data.picture_shape, job.batch, job.winner_ratio)
+        if job.gpu < 0:
+            require_memory(working_memory(*sizes), purpose, SMALLER_BATCH)
+            self._new_kernels: Any = CpuStack
+        else:
+            from convcp.kernels.cuda import stack as cuda  # needs CuPy
+
+            require_gpu_memory(job.gpu, cuda.working_memory(*sizes), purpose, SMALLER_BATCH)
+            self._new_kernels = cuda.CudaStack
         self._start_kernels()
 
     def _start_kernels(self) -> None:
         weights = {link.name: (link.W.array, link.b.array) for link in self._stack.children()}
-        picture = self._job.data.picture_shape
-        self._kernels = CpuStack(self._network, picture, weights, self._job.winner_ratio)
+        picture, winner_ratio = self._job.data.picture_shape, self._job.winner_ratio
+        with chainer.using_device(self._device):
+            self._kernels = self._new_kernels(self._network, picture, weights, winner_ratio)
 
-    def step(self, x: np.ndarray, rho: float) -> None:
-        self._kernels.step(x, self._rate, rho)
+    def step(self, x: np.ndarray, rho: float, join: Join | None = None) -> None:
+        self._kernels.step(x, self._rate, rho, join)
+
+    def rows(self, x: np.ndarray) -> Any:
+        """On a GPU only: the features, left on the device."""
+        return self._kernels.rows(x)
 
     def features(self, x: np.ndarray) -> csr_array:
         return self._kernels.features(x)

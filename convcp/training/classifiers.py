@@ -69,7 +69,8 @@ class _GraphClassifier:
 
     def _descend(self, inputs: np.ndarray, indices: np.ndarray, iteration: int) -> None:
         inputs, labels = self._device.send((inputs, self._job.data.t_train[indices]))
-        with chainer.using_device(self._device), seeded(self._job.seed, Stream.DROPOUT, iteration):
+        dropout = seeded(self._job.seed, Stream.DROPOUT, iteration, self._device.xp)
+        with chainer.using_device(self._device), dropout:
             loss = graph_loss(self._forward(inputs), labels, self._mse)
             self._trained.cleargrads()
             loss.backward()

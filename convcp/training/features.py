@@ -21,7 +21,7 @@ class Features:
 
     def __init__(self, job: Job, backend: Backend, pictures: np.ndarray, part: str) -> None:
         self._job, self._backend, self._pictures, self._part = job, backend, pictures, part
-        self._kept: csr_array | None = None
+        self.kept: csr_array | None = None
 
     def _compute(self, pictures: np.ndarray) -> csr_array:
         return self._backend.features(self._job.data.scale(pictures))
@@ -32,28 +32,33 @@ class Features:
         return 8 * self._compute(sample).nnz / len(sample) * len(self._pictures)
 
     def keep(self, output: Output) -> csr_array:
-        if self._kept is None:
+        if self.kept is None:
             purpose = f"keeping the {self._part} features"
             require_memory(2.2 * self.size(), purpose, "use fewer samples (-R) or a lower -w")
-            self._kept = vstack(list(self.batches(output)), format="csr")
-        return self._kept
+            self.kept = vstack(list(self.batches(output)), format="csr")
+        return self.kept
 
     def keep_if_room(self, output: Output) -> None:
         # From a winner ratio of 1, features depend on their batch, and keeping would change them.
         if self._job.winner_ratio < 1 and 4 * self.size() < free_memory():
             self.keep(output)
 
+    def inputs(self, indices: np.ndarray) -> np.ndarray:
+        return self._job.data.scale(self._pictures[indices])
+
     def rows(self, indices: np.ndarray) -> csr_array:
-        return self._compute(self._pictures[indices]) if self._kept is None else self._kept[indices]
+        if self.kept is not None:
+            return self.kept[indices]
+        return self._backend.features(self.inputs(indices))
 
     def batches(self, output: Output | None = None, size: int | None = None) -> Iterator[csr_array]:
         """All rows in order. Kept ones come `size` at a time, by default all at once."""
         count = len(self._pictures)
-        if self._kept is not None:
+        if self.kept is not None:
             if size is None:
-                yield self._kept
+                yield self.kept
             else:
-                yield from (self._kept[start : start + size] for start in range(0, count, size))
+                yield from (self.kept[start : start + size] for start in range(0, count, size))
             return
         output = output or Output(Path(), quiet=True)
         with output.progress(f"{self._part} features", count, "pictures") as bar:

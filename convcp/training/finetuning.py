@@ -12,7 +12,7 @@ from convcp.devices import require_memory
 from convcp.errors import InputError
 from convcp.models.chains import Readout
 from convcp.training import converged
-from convcp.training.backends import announce, build_stack, make_backend, try_out
+from convcp.training.backends import KernelBackend, announce, build_stack, make_backend, try_out
 from convcp.training.classifiers import Classifier, EndToEnd, GraphReadout, KernelReadout
 from convcp.training.losses import cross_entropy, error_rate, squared_error
 from convcp.training.runs import Output, Record, Run
@@ -61,7 +61,11 @@ class _Network:
             job.uses_kernels("backpropagation into the stack, which -n turns off")
             return EndToEnd(job, self.stack, self.readout, optimizer, mse)
         backend = make_backend(job, self.stack)
-        if backend.name == "kernels" and optimizer.is_plain_sgd:
+        if isinstance(backend, KernelBackend) and optimizer.is_plain_sgd:
+            if job.gpu >= 0:
+                from convcp.training.gpu_readout import GpuReadout  # needs CuPy
+
+                return GpuReadout(job, backend, self.readout, optimizer.rate, mse)
             return KernelReadout(job, backend, self.readout, optimizer.rate, mse)
         return GraphReadout(job, backend, self.readout, self.shape, optimizer, mse)
 

@@ -99,8 +99,7 @@ def pretrain(
     snapshots.check(chains())
     settings = {
         "command": "pretrain",
-        **job.settings(),
-        "backend": learner.name,
+        **job.settings(),  # without the backend, which changes when a run moves to a GPU
         "iterations": schedule.iterations,
         "rate": (rate := schedule.optimizer.rate),
         "rho": rho,

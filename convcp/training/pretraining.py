@@ -6,6 +6,7 @@ from pathlib import Path
 from convcp.errors import InputError
 from convcp.training.backends import announce, build_stack, make_backend
 from convcp.training.patches import start_from_data
+from convcp.training.ranks import Ranks
 from convcp.training.runs import Output, Record, Run
 from convcp.training.sampling import Stream, batch_indices
 from convcp.training.settings import RHO, Job, Schedule
@@ -23,13 +24,17 @@ def pretrain(
     start: Path | None = None,
     snapshots: Snapshots = Snapshots(),
     from_data: bool = False,
+    ranks: Ranks | None = None,
 ) -> Record:
     """Train the stack from the seed, or from the weights `start`, and write `STACK_FILE`.
 
-    With `from_data`, the filters start as patches of the training pictures.
+    With `from_data`, the filters start as patches of the training pictures. Several `ranks` share
+    each batch, and all but the first write nothing and return an empty record.
     """
     if job.model.is_layerwise:
         raise InputError(f"{job.model.name} learns a stage at a time; use layerwise_runs.pretrain")
+    if ranks:
+        ranks.check(job.batch, job.winner_ratio)
     stack, _ = build_stack(job, start)
     if from_data:
         if job.model.network is None or start is not None:
@@ -52,9 +57,22 @@ def pretrain(
         **({"start": "data"} if from_data else {}),
     }
 
-    def step(done: int) -> None:
+    def learn(done: int) -> None:
         indices = batch_indices(len(data.x_train), job.batch, job.seed, Stream.PRETRAINING, done)
-        backend.step(data.scale(data.x_train[indices]), rho)
+        indices, join = (ranks.share(indices), ranks.join) if ranks else (indices, None)
+        backend.step(data.scale(data.x_train[indices]), rho, join)
+
+    if ranks and ranks.rank:
+        for done in range(ranks.follow(settings, backend), schedule.iterations):
+            learn(done)
+        return {}
+
+    def lead(done: int) -> None:
+        if ranks:
+            ranks.lead(settings, done, backend)
+
+    def step(done: int) -> None:
+        learn(done)
         snapshots.take(
             schedule,
             done + 1,
@@ -69,8 +87,11 @@ def pretrain(
 
     with Run(output, "pretrain.json", settings, [STACK_FILE]) as run:
         if run.finished:
+            lead(schedule.iterations)
             return run.finished
         output.say(announce(job, "Pre-training", backend.name))
-        run.loop("competing", schedule.iterations, backend, step)
+        if ranks:
+            output.say(f"{ranks.size} processes share each batch.")
+        run.loop("competing", schedule.iterations, backend, step, on_start=lead)
         results = {"model": job.model.name, "dataset": data.name, "backend": backend.name}
         return run.finish(write_stack, results)

@@ -146,15 +146,24 @@ class Run:
             )
 
     def loop(
-        self, label: str, total: int, learner: Resumable, step: Callable[[int], str | None]
+        self,
+        label: str,
+        total: int,
+        learner: Resumable,
+        step: Callable[[int], str | None],
+        on_start: Callable[[int], None] = lambda done: None,
     ) -> None:
-        """Call `step` for each iteration still to do. What it returns is shown on the bar."""
+        """Call `step` for each iteration still to do. What it returns is shown on the bar.
+
+        `on_start` is told how many are done, once the learner has its checkpoint's state.
+        """
         done = 0
         if self._resumed is not None:
             state, done = self._resumed
             learner.restore(state)
             self._resumed = None
             self.output.say(f"Resuming after iteration {done:,}.")
+        on_start(done)
 
         def save() -> None:
             seconds = time.perf_counter() - self._started

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,14 @@ class Stream(IntEnum):
 
 
 @contextmanager
-def seeded(seed: int, stream: Stream, iteration: int = 0) -> Iterator[None]:
-    """Seed NumPy's global generator for a while: Chainer's initializers and dropout use it."""
+def seeded(seed: int, stream: Stream, iteration: int = 0, xp: Any = np) -> Iterator[None]:
+    """Seed NumPy's global generator for a while: Chainer's initializers and dropout use it.
+
+    On a GPU they use CuPy's. With CuPy as `xp`, the current device's is seeded too, and stays so.
+    """
+    if xp is not np:
+        (number,) = np.random.SeedSequence([seed, stream, iteration]).generate_state(1, np.uint64)
+        xp.random.seed(int(number))
     state = np.random.get_state()  # noqa: NPY002
     np.random.seed([seed, stream, iteration])  # noqa: NPY002
     try:

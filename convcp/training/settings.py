@@ -11,6 +11,7 @@ from convcp.datasets.dataset import WHITE
 from convcp.devices import describe_gpu
 from convcp.errors import InputError
 from convcp.models.model import Model
+from convcp.training.gpus import gpu_device
 
 RATE = 0.01
 RHO = 0.01
@@ -81,14 +82,14 @@ class Job:
 
     @property
     def device(self) -> Any:
-        return chainer.get_device(self.gpu if self.gpu >= 0 else "@numpy")
+        return gpu_device(self.gpu) if self.gpu >= 0 else chainer.get_device("@numpy")
 
     def uses_kernels(self, obstacle: str | None = None) -> bool:
         """`obstacle` names anything in the command that the kernels don't cover."""
         if self.model.network is None:
             obstacle = f"{self.model.name}, which is not a built-in competitive network"
-        elif self.gpu >= 0:
-            obstacle = "a GPU"
+        elif self.gpu >= 0 and self.model.is_layerwise:
+            obstacle = f"{self.model.name} on a GPU"
         if obstacle and self.backend == "kernels":
             raise InputError(f"the kernels don't cover {obstacle}; leave out --backend kernels")
         return not obstacle and self.backend != "graph"

@@ -22,13 +22,16 @@ __version__ = "14.3.0"
 _ON_ARRAYS = """
     abs absolute add amax argmax ascontiguousarray broadcast_to concatenate copy copyto divide dot
     einsum exp expand_dims full_like isfinite log matmul maximum mean minimum multiply ones_like
-    pad reshape rollaxis sort split sqrt square squeeze stack sum take tensordot transpose where
+    pad reshape rollaxis sort sqrt square squeeze stack sum take tensordot transpose where
     zeros_like
 """
 for _name in _ON_ARRAYS.split():
     globals()[_name] = lift(getattr(np, _name), needs_array=True)
 for _name in ("arange", "eye", "full", "ones", "zeros"):
     globals()[_name] = lift(getattr(np, _name))
+
+_stride_tricks = types.SimpleNamespace(as_strided=lift(np.lib.stride_tricks.as_strided, True))
+lib = types.SimpleNamespace(stride_tricks=_stride_tricks)
 
 
 def empty(shape, dtype=float, order="C"):
@@ -50,6 +53,10 @@ def array(obj, dtype=None, copy=True, order="K"):
 
 def asarray(a, dtype=None, order=None):
     return array(a, dtype, copy=False, order=order or "K")
+
+
+def split(ary, indices, axis=0):
+    return lift(np.split, needs_array=True)(ary, [int(index) for index in indices], axis)
 
 
 def asnumpy(a):

@@ -14,7 +14,9 @@ def _properties(device):
     return {"name": b"Emulated GPU", "major": 6, "minor": 0}
 
 
-runtime = types.SimpleNamespace(getDeviceProperties=_properties)
+runtime = types.SimpleNamespace(
+    getDeviceProperties=_properties, getDeviceCount=lambda: emulation.DEVICES
+)
 
 
 class Device:

@@ -1,0 +1,135 @@
+"""Several processes that pre-train one stack together, on ChainerMN and MPI.
+
+Each takes a share of every batch. The competitive gradients are sums, so once the patch sums and
+win counts are added over the ranks, all make the update that one process makes on the whole batch.
+Rank 0 leads: it alone reads and writes the output folder.
+"""
+
+import io
+import json
+import os
+import signal
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import chainer
+import numba
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from convcp.errors import InputError
+from convcp.training.runs import Resumable
+
+# Set by the launchers of MPICH and its relatives, and of Open MPI.
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
+_LEADERS_HEAD_START = 3.0  # seconds
+
+
+def launched_processes() -> int:
+    return max(int(os.environ.get(name, 1)) for name in _SIZE_VARIABLES)
+
+
+class Ranks:
+    """This process among those of a ChainerMN communicator, of which there are at least two."""
+
+    def __init__(self, communicator: Any) -> None:
+        self._communicator = communicator
+        self.rank: int = communicator.rank
+        self.size: int = communicator.size
+        self.rank_on_machine: int = communicator.intra_rank
+
+    def check(self, batch: int, winner_ratio: float) -> None:
+        if batch < self.size:
+            raise InputError(
+                f"a batch of {batch} can't be shared by {self.size} processes; raise -B"
+            )
+        if winner_ratio >= 1:
+            raise InputError(
+                "a winner ratio from 1 divides by a mean over the whole batch, which several "
+                "processes don't share; lower -w, or run without mpiexec"
+            )
+
+    def share(self, batch: np.ndarray) -> np.ndarray:
+        return batch[self.rank :: self.size]
+
+    def join(self, sums: Any, wins: Any) -> None:
+        """Add all ranks' arrays, in place. `sums` has a filter's worth for each element of `wins`.
+
+        A GPU's go through the host, so that MPI need not know CUDA.
+        """
+        device, host = chainer.backend.get_device_from_array(sums), chainer.get_device("@numpy")
+        all_wins = self._communicator.allreduce(host.send(wins))
+        winners = device.send(np.nonzero(all_wins))  # the others' sums are zero everywhere
+        sums[winners] = device.send(self._communicator.allreduce(host.send(sums[winners])))
+        wins[...] = device.send(all_wins)
+
+    def _broadcast(self, content: bytes = b"") -> bytes:
+        """Rank 0's bytes. ChainerMN's own broadcasts would pickle."""
+        size = np.array([len(content)], np.int64)
+        self._communicator.mpi_comm.Bcast(size)
+        buffer = bytearray(content.ljust(size[0]))
+        self._communicator.mpi_comm.Bcast(buffer)
+        return bytes(buffer)
+
+    def lead(self, settings: Mapping[str, Any], done: int, learner: Resumable) -> None:
+        """Tell the others where the run stands."""
+        self._broadcast(json.dumps([settings, done]).encode())
+        content = io.BytesIO()
+        np.savez(content, allow_pickle=False, **(learner.state() if done else {}))
+        self._broadcast(content.getvalue())
+
+    def follow(self, settings: Mapping[str, Any], learner: Resumable) -> int:
+        """Take on the leader's state, and return the number of iterations that are done."""
+        leaders, done = json.loads(self._broadcast())
+        state = dict(np.load(io.BytesIO(self._broadcast())))
+        own = json.loads(json.dumps(settings))
+        if changed := sorted(k for k in own | leaders if own.get(k) != leaders.get(k)):
+            raise InputError(
+                f"rank {self.rank} differs from rank 0 in {', '.join(changed)}; "
+                "give every rank the same flags and files"
+            )
+        if state:
+            learner.restore(state)
+        return done
+
+
+@contextmanager
+def launched_ranks() -> Iterator[Ranks | None]:
+    """The ranks that mpiexec started, or None for a process by itself. For a program's main thread.
+
+    A rank that fails ends all the others as it exits, since they would wait for it for ever.
+    """
+    launched = launched_processes()
+    if launched == 1:
+        yield None
+        return
+    try:
+        from mpi4py import MPI, run
+    except (ImportError, RuntimeError) as error:  # the second if it finds no MPI library
+        raise InputError(
+            "several processes need mpi4py and an MPI library; install the extra mpi, "
+            "and mpich if the system has no MPI"
+        ) from error
+    if MPI.COMM_WORLD.size != launched:
+        raise InputError(
+            f"mpiexec started {launched} processes, but mpi4py sees {MPI.COMM_WORLD.size}; "
+            "use the mpiexec of the MPI library that mpi4py loads"
+        )
+    import chainermn
+
+    communicator = chainermn.create_communicator("naive")
+    cores = max(1, (os.cpu_count() or 1) // communicator.intra_size)
+    threads = min(cores, numba.get_num_threads())
+    numba.set_num_threads(threads)
+    if communicator.rank:  # after Ctrl-C the leader needs the others, to end its step and save
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with threadpool_limits(threads, user_api="blas"):
+            yield Ranks(communicator)
+    except BaseException as error:
+        run.set_abort_status(error)
+        if communicator.rank:  # a fault that all ranks meet is then reported once
+            time.sleep(_LEADERS_HEAD_START)
+        raise

@@ -1,0 +1,185 @@
+"""The commands with -g, against the same commands on the CPU."""
+
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import load_npz
+
+from convcp.training.backends import KernelBackend
+from convcp.training.snapshots import Snapshots
+from convcp.training.storage import fingerprint, read_arrays
+from experiments.trained import job_for, trained_readout
+from tests.convcp.tools import cupy_or_skip
+from tests.convcp.training.test_ranks import assert_same_stack, mpiexec
+
+cupy = cupy_or_skip()
+pytestmark = pytest.mark.gpu
+
+from convcp.training.gpu_readout import GpuReadout  # noqa: E402
+
+# The last one, so that work on the default device shows where there are several.
+GPU = f"-g {cupy.cuda.runtime.getDeviceCount() - 1}"
+JOB = "-M mnist_cp -D digits.npz -B 6"
+
+
+@pytest.fixture(scope="module")
+def digits_file(digits_file, tmp_path_factory):
+    """Fewer, since the emulation is slow."""
+    path, arrays = tmp_path_factory.mktemp("data") / "digits.npz", dict(np.load(digits_file))
+    counts = {"X_train": 30, "T_train": 30, "X_test": 8, "T_test": 8, "X_mean": None}
+    np.savez(path, **{name: arrays[name][:count] for name, count in counts.items()})
+    return path
+
+
+def weights(folder):
+    paths = Path(folder).glob("model_fin*.h5")
+    return {f"{p.name}/{name}": a for p in paths for name, a in read_arrays(p)[0].items()}
+
+
+def assert_same_weights(folder, other, tolerance=1e-5):
+    found, expected = weights(folder), weights(other)
+    assert found.keys() == expected.keys() and found
+    for name in expected:
+        sign_free = np.abs if name.endswith("/basis") else np.asarray  # eigenvectors
+        assert_allclose(sign_free(found[name]), sign_free(expected[name]), atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("line", "backend"),
+    [
+        (f"pretrain {JOB} -i 2 -s 1", "kernels"),
+        (f"pretrain {JOB} -i 1 -W stack.h5 -w 0.25", "kernels"),
+        (f"pretrain {JOB} -i 1 --start data", "kernels"),
+        (f"pretrain {JOB} -i 2 --backend graph", "graph"),
+        (f"pretrain {JOB} -i 2 -M own.py --momentum 0.9 -d", "graph"),
+        (f"finetune {JOB} -W stack.h5 -n -i 8 -c 4", "kernels"),
+        (f"finetune {JOB} -W stack.h5 -n -i 2 --mse", "kernels"),
+        (f"finetune {JOB} -W stack.h5 --converge", "kernels"),
+        (f"finetune {JOB} -W stack.h5 --converge --backend graph", "graph"),
+        (
+            f"finetune {JOB} -W stack.h5 -n -i 2 --adadelta",
+            "kernels (stack) and the graph (read-out)",
+        ),
+        (f"finetune {JOB} -W stack.h5 -i 2 --mse", "graph"),
+    ],
+)
+def test_training_ends_as_on_the_cpu(convcp, line, backend):
+    convcp(f"{line} -O cpu")
+    assert f"with the {backend} on GPU" in convcp(f"{line} {GPU} -O gpu")
+    assert_same_weights("gpu", "cpu", 1e-3 if "--converge" in line else 1e-5)
+
+
+@pytest.mark.parametrize("backend", ["kernels", "graph"])
+def test_the_originals_weights_give_the_same_score_and_features(convcp, backend):
+    for where, flags in {"cpu": "", "gpu": f"{GPU} --backend {backend}"}.items():
+        convcp(f"evaluate {JOB} -W stack.h5 -F readout.h5 -O {where} {flags}")
+        convcp(f"features {JOB} -W stack.h5 -R 10 -O {where} {flags}")
+    cpu, gpu = (json.loads(Path(where, "result.json").read_text()) for where in ("cpu", "gpu"))
+    assert gpu["test_error"] == cpu["test_error"] < 50
+    assert (load_npz("gpu/features_test.npz") != load_npz("cpu/features_test.npz")).nnz == 0
+
+
+def test_the_modern_network_runs_on_the_graph(convcp, small_modern):
+    job = "-M modern -D digits.npz -B 6"
+    assert "graph on GPU" in convcp(f"pretrain {job} -i 1 -O start {GPU}")
+    for where, flags in {"cpu": "", "gpu": GPU}.items():
+        for command in ("pretrain -i 1", "features"):
+            convcp(f"{command} {job} -W start/model_fin.h5 -O {where} {flags}")
+    assert_same_weights("gpu", "cpu", 1e-3)
+    assert_allclose(np.load("gpu/features_test.npy"), np.load("cpu/features_test.npy"), atol=1e-3)
+    assert "Test error" in convcp(f"finetune {job} -W gpu/model_fin.h5 -O gpu {GPU}")
+    assert "don't cover" in convcp(f"pretrain {job} {GPU} --backend kernels", status=1)
+
+
+@pytest.fixture
+def small_modern(monkeypatch):
+    from convcp.models import model, modern
+    from convcp.training import layerwise
+
+    monkeypatch.setattr(model, "modern_network", lambda p: modern.modern_network(p).narrowed(32))
+    monkeypatch.setattr(layerwise, "PATCHES", 256)
+    monkeypatch.setattr(layerwise, "SAMPLE_PATCHES", 2000)
+
+
+@pytest.fixture
+def stop_after_two(monkeypatch):
+    def press_ctrl_c(self, schedule, done, *rest):
+        if done == 2:
+            signal.raise_signal(signal.SIGINT)
+
+    return lambda: monkeypatch.setattr(Snapshots, "take", press_ctrl_c)
+
+
+@pytest.mark.parametrize("devices", [(GPU, ""), ("", GPU)], ids=["to-cpu", "to-gpu"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"pretrain {JOB} -i 3",
+        f"pretrain {JOB} -i 3 --momentum 0.9",
+        f"finetune {JOB} -i 3 -W stack.h5 -n",
+        "pretrain -M modern -D digits.npz -B 6 -i 2 --start random",
+    ],
+)
+def test_a_checkpoint_moves_between_devices(convcp, stop_after_two, small_modern, line, devices):
+    convcp(f"{line} -O whole")
+    stop_after_two()
+    convcp(f"{line} -O moved {devices[0]}", status=130)
+    assert "Resuming after iteration 2" in convcp(f"{line} -O moved {devices[1]}")
+    assert_same_weights("moved", "whole", 1e-3 if "modern" in line else 1e-5)
+
+
+def test_a_baselines_dropout_follows_the_seed_through_a_checkpoint(convcp, stop_after_two):
+    line = f"finetune {JOB} -M mnist -f 16 -i 3 -a {GPU}"
+    convcp(f"{line} -O whole")
+    stop_after_two()
+    convcp(f"{line} -O broken", status=130)
+    convcp(f"{line} -O broken")
+    assert fingerprint(weights("broken")) == fingerprint(weights("whole"))
+
+
+def test_no_step_waits_and_features_that_do_not_fit_give_the_same_bits(
+    convcp, emulation, monkeypatch
+):
+    for kind in (KernelBackend, GpuReadout):
+        monkeypatch.setattr(kind, "step", emulation.no_waiting()(kind.step))
+    convcp(f"pretrain {JOB} -i 2 {GPU}")
+    line = f"finetune {JOB} -W stack.h5 -n -i 6 {GPU}"
+    convcp(f"{line} -O kept")
+    monkeypatch.setattr("convcp.training.gpu_readout.free_gpu_memory", lambda gpu: 0)
+    convcp(f"{line} -O streamed")
+    assert fingerprint(weights("streamed")) == fingerprint(weights("kept"))
+
+
+def test_an_experiments_stack_and_read_out_train_on_the_gpu(convcp, tmp_path, capsys):
+    context = SimpleNamespace(gpu=0, work=tmp_path, scale="laptop")
+    job = replace(job_for(context, "mnist_cp", str(tmp_path / "digits.npz"), seed=0), batch=6)
+    assert trained_readout(context, job, 1, 1)["test_samples"] == 8
+    assert capsys.readouterr().out.count("with the kernels on GPU 0") == 2
+
+
+def test_what_no_gpu_can_do_is_refused(convcp):
+    assert "GB on GPU" in convcp(f"pretrain {JOB} -B 900000000 {GPU}", status=1)
+    assert "finds no GPU 99" in convcp(f"pretrain {JOB} -g 99", status=1)
+
+
+@pytest.mark.parametrize("flags", ["", "--momentum 0.9"])
+def test_two_ranks_on_gpus_match_one_process_on_the_cpu(convcp, flags):
+    convcp(f"pretrain {JOB} -i 2 {flags} -O one")
+    result = mpiexec((2, f"pretrain {JOB} -i 2 {flags} -O two -g 0"))
+    assert result.returncode == 0, result.stderr
+    assert_same_stack("two", "one")
+
+
+def test_the_benchmark_runs(convcp):
+    script = Path(__file__).parents[4] / "benchmarks/gpu_step.py"
+    flags = "mnist_cp digits.npz --batch 4 --iterations 1 --rounds 1 --steps 1 --no-torch"
+    printed = subprocess.check_output([sys.executable, script, *flags.split()], text=True)
+    assert printed.count("x kernels") == 3

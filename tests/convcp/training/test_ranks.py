@@ -1,0 +1,117 @@
+"""Local MPI ranks against one process."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from convcp.training.storage import read_arrays
+from tests.convcp.tools import require
+
+PRETRAIN = "pretrain -M mnist_cp -D digits.npz -B 21"
+
+# Some ranks get a signal in the middle of step 4, since each step joins three layers.
+SIGNALLED = """
+import os, signal, sys
+from convcp.cli import main
+from convcp.training import ranks, runs
+runs.CHECKPOINT_SECONDS = {seconds}
+joins, join = iter(range(1000)), ranks.Ranks.join
+def signalled(self, *arrays):
+    if next(joins) == 10 and self.rank in {ranks}:
+        os.kill(os.getpid(), signal.{signal})
+    join(self, *arrays)
+ranks.Ranks.join = signalled
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def mpiexec(*groups, program=("-m", "convcp")):
+    """Each group is a number of ranks and their command line."""
+    launcher = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+    require(launcher and find_spec("mpi4py"), "mpi4py and an MPI library")
+    command = []
+    for count, line in groups:
+        command += [":", "-n", str(count), sys.executable, *program, *line.split()]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.run(
+        [launcher, *command[1:]], env=environment, capture_output=True, text=True, timeout=120
+    )
+
+
+def assert_same_stack(folder, other):
+    found, expected = (read_arrays(Path(each, "model_fin.h5"))[0] for each in (folder, other))
+    assert found.keys() == expected.keys()
+    for name in expected:
+        assert_allclose(found[name], expected[name], atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("flags", ["-i 6", "-i 3 -M own.py --momentum 0.9"])
+def test_two_ranks_match_one_process(convcp, flags):
+    convcp(f"{PRETRAIN} {flags} -O one")
+    result = mpiexec((2, f"{PRETRAIN} {flags} -O two"))
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("2 processes share") == result.stdout.count("The stack") == 1
+    assert_same_stack("two", "one")
+    assert "already holds" in convcp(f"{PRETRAIN} {flags} -O two")
+
+
+def test_a_killed_rank_leaves_a_checkpoint_that_any_number_of_ranks_resume(convcp):
+    line = f"{PRETRAIN} -i 6"
+    convcp(f"{line} -O whole")
+    killing = SIGNALLED.format(seconds=0, ranks=[1], signal="SIGKILL")
+    assert mpiexec((2, f"{line} -O three"), program=("-c", killing)).returncode != 0
+    assert not Path("three/model_fin.h5").exists()
+    shutil.copytree("three", "one")
+
+    assert "Resuming after iteration 3" in mpiexec((3, f"{line} -O three")).stdout
+    assert "Resuming after iteration 3" in convcp(f"{line} -O one")
+    assert_same_stack("three", "whole")
+    assert_same_stack("one", "whole")
+
+
+def test_ctrl_c_saves_the_step_in_hand_with_the_optimizers_state(convcp):
+    line = f"{PRETRAIN} -i 6 --momentum 0.9"
+    convcp(f"{line} -O whole")
+    interrupting = SIGNALLED.format(seconds=1000, ranks=[0, 1], signal="SIGINT")
+    stopped = mpiexec((2, f"{line} -O broken"), program=("-c", interrupting))
+    assert stopped.returncode != 0 and stopped.stderr.count("goes on") == 1
+    assert "Resuming after iteration 4" in mpiexec((2, f"{line} -O broken")).stdout
+    assert_same_stack("broken", "whole")
+
+
+def test_a_finished_run_ends_every_rank(convcp):
+    convcp(f"{PRETRAIN} -i 1")
+    result = mpiexec((2, f"{PRETRAIN} -i 1"))
+    assert result.returncode == 0 and "already holds" in result.stdout
+
+
+def test_a_rank_with_other_settings_ends_the_run(convcp):
+    result = mpiexec((1, f"{PRETRAIN} -i 2"), (1, f"{PRETRAIN} -i 2 --seed 1"))
+    assert result.returncode != 0 and "rank 1 differs from rank 0 in seed" in result.stderr
+    assert not Path("runs/model_fin.h5").exists()
+
+
+def test_a_fault_of_all_ranks_is_reported_once(convcp):
+    result = mpiexec((2, f"{PRETRAIN} -B 1"))
+    assert result.returncode != 0 and result.stderr.count("can't be shared by 2") == 1
+
+
+@pytest.fixture
+def as_if_launched(monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
+
+
+def test_without_mpi4py_the_extra_is_named(convcp, as_if_launched, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    assert "install the extra mpi" in convcp(PRETRAIN, status=1)
+
+
+def test_only_pretraining_takes_several_processes(convcp, as_if_launched):
+    line = "finetune -M mnist_cp -D digits.npz -n -W stack.h5"
+    assert "without mpiexec" in convcp(line, status=1)
