@@ -66,6 +66,34 @@ def plot_filters(weights: np.ndarray, ax: "Axes | None" = None, title: str | Non
     return ax
 
 
+def plot_series_filters(weights: np.ndarray, ax: "Axes") -> "Axes":
+    """Filters (N, C, length) row by row, with a curve for each of the first ten channels."""
+    count, _, length = weights.shape
+    peak = np.abs(weights).max(axis=(1, 2), keepdims=True)
+    curves = 0.42 * weights[:, :10] / np.where(peak > 0, peak, 1)
+    time = np.linspace(0, 0.8, length)
+    for index, channels in enumerate(curves):
+        row, column = divmod(index, _column_count(count, 1, 1))
+        ax.plot(column + time[[0, -1]], [-row, -row], color="0.85", linewidth=0.6)
+        for channel, curve in enumerate(channels):
+            ax.plot(column + time, curve - row, color=f"C{channel}", linewidth=1.1)
+    ax.set_axis_off()
+    return ax
+
+
+def plot_video_filters(weights: np.ndarray, ax: "Axes") -> "Axes":
+    """Filters (N, C, frames, kh, kw), each as a strip of its frames from left to right."""
+    count, channels, frames, height, width = weights.shape
+    strips = weights.transpose(0, 1, 3, 2, 4).reshape(count, channels, height, frames * width)
+    plot_filters(strips, ax)
+    for column in range(_column_count(count, height + 1, frames * width + 1)):
+        for frame in range(1, frames):
+            ax.axvline(
+                column * (frames * width + 1) + frame * width + 0.5, color="w", linewidth=0.5
+            )
+    return ax
+
+
 def _checked(weights: np.ndarray) -> np.ndarray:
     weights = np.asarray(weights, np.float64)
     if weights.ndim != 4 or weights.size == 0:
