@@ -118,7 +118,7 @@ def fit_readout(
         jac=True,
         method="L-BFGS-B",
         callback=stop_at_minimum,
-        options={"maxiter": MOST_ITERATIONS, "ftol": 0, "gtol": 0},
+        options={"maxiter": MOST_ITERATIONS, "ftol": 0, "gtol": 1e-9},
     )
     return split(found.x)
 

@@ -1,0 +1,275 @@
+"""From the poster's network to the modern one, a change at a time, and what learning adds."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from convcp.datasets import Dataset, load_dataset
+from convcp.kernels.cpu.stack import CpuStack
+from convcp.models.description import Network, Shape
+from convcp.models.model import described_model
+from convcp.models.modern import FILTERS, modern_network
+from convcp.models.networks import NETWORKS
+from convcp.plots import plot_filters
+from convcp.training import finetuning, layerwise, layerwise_runs, margin, pretraining
+from convcp.training.losses import error_rate
+from convcp.training.runs import Output
+from convcp.training.settings import Job, Schedule
+from convcp.training.storage import read_arrays
+from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework.results import read_results
+
+HELD_OUT, TEST = "held-out error (%)", "test error (%)"
+
+POSTER = "Poster's network"
+MARGIN = "+ converged margin read-out"
+FROM_DATA = "+ start from data patches"
+MIRROR = "+ mirror images"
+WIDE = "+ more filters, mirror images only if they help"
+PATCHES = "Control: untrained data patches"
+RANDOM = "Control: random filters"
+FINAL = "Modern"
+# Each changes the network of the one before.
+CHANGES = (
+    "+ a stage at a time, on sampled patches",
+    "+ last stage averaged on a 2×2 grid",
+    "+ 5×5 then 3×3 kernels, edges repeated",
+    "+ contrast normalisation",
+    "+ whitening",
+    "+ rectified responses, not one winner",
+    "+ first stage averaged",
+    "+ square root",
+    "+ first stage read out too",
+)
+STEPS = (POSTER, MARGIN, FROM_DATA, *CHANGES, MIRROR, WIDE)
+HELD_ROWS = (*STEPS, PATCHES, RANDOM)
+
+
+@dataclass(frozen=True)
+class Column:
+    """The steps train on the first `trained` training pictures, and score the last `held`."""
+
+    data: str
+    poster: str
+    trained: int = 10_000
+    held: int = 5_000
+    poster_iterations: int = 2_000  # of competition, and again of the read-out's SGD
+    iterations: int = layerwise.ITERATIONS
+    filters: int = FILTERS
+    runs: int = 3  # of the last step, its controls and the final row. Other steps have one
+
+
+COLUMNS = {
+    "MNIST": Column("mnist", "mnist_cp_l", held=10_000),
+    "CIFAR-10": Column("cifar10", "lenet_cp_256"),
+}
+QUICK = Column("mnist-sample", "mnist_cp", 2_000, 2_000, 500, iterations=8, filters=384, runs=1)
+
+_dataset = cache(load_dataset)
+
+
+def changed_networks(poster: Network, picture: Shape) -> dict[str, Network]:
+    """The network after each of `CHANGES`. The last is the modern one at the poster's width."""
+    modern = modern_network(picture, poster.stages[-1].filters)
+
+    def without(network: Network, stage_fields: dict[str, Any], **branch_fields: Any) -> Network:
+        stages = (
+            replace(s, branches=(replace(s.branches[0], **branch_fields),), **stage_fields)
+            for s in network.stages
+        )
+        return replace(network, stages=tuple(stages))
+
+    # Backwards from the modern network, undoing a change at a time.
+    rooted = without(modern, {"shortcut": None})
+    averaged = without(rooted, {"root": False})
+    first, second = averaged.stages
+    first = replace(first, pooling=replace(first.pooling, kind="max"))
+    rectified = replace(averaged, stages=(first, second))
+    whitened = without(rectified, {"activation": "wsa", "threshold": 0.0})
+    normalised = without(whitened, {}, whitening=None)
+    resized = without(normalised, {}, contrast=None)
+    in_turn = replace(poster, layerwise=True)
+    gridded = replace(
+        in_turn, stages=(poster.stages[0], replace(poster.stages[1], pooling=second.pooling))
+    )
+    networks = in_turn, gridded, resized, normalised, whitened, rectified, averaged, rooted, modern
+    return dict(zip(CHANGES, networks, strict=True))
+
+
+def _held_out(column: Column) -> Dataset:
+    """Training pictures in place of the test set."""
+    data = _dataset(column.data)
+    x, t = data.x_train[-column.held :], data.t_train[-column.held :]
+    return replace(data.subset(column.trained), x_test=x, t_test=t)
+
+
+def _cached(context: Context, job: Job, *settings: object) -> Output:
+    key = hashlib.sha256(repr((job.settings(), settings)).encode()).hexdigest()[:10]
+    folder = context.work / f"{job.model.name}-{job.data.name}-seed{job.seed}-{key}"
+    return Output(folder, overwrite=True, quiet=True)
+
+
+def _margin_error(job: Job, features: margin.FeatureMap) -> float:
+    data = job.data
+    rows = margin.all_features(features, data.x_train)
+    W, b = margin.fit_readout(rows, data.t_train, data.n_classes, job.seed)
+    scores = margin.all_features(lambda x: margin.scores(features(x), W, b), data.x_test)
+    return error_rate(scores, data.t_test)
+
+
+def _poster_error(context: Context, method: str, column: Column, seed: int) -> float:
+    network, data = NETWORKS[column.poster], _held_out(column)
+    job = Job(described_model(network), data, seed=seed, gpu=context.gpu)
+    schedule, from_data = Schedule(column.poster_iterations), method == FROM_DATA
+    output = _cached(context, job, schedule, from_data)
+    pretraining.pretrain(job, schedule, output, from_data=from_data)
+    stack_file = output.folder / pretraining.STACK_FILE
+    if method == POSTER:
+        return finetuning.finetune(job, schedule, output, stack_file)["test_error"]
+
+    arrays, _ = read_arrays(stack_file)
+    weights = {name: (arrays[f"{name}/W"], arrays[f"{name}/b"]) for name in network.dampings()}
+    stack = CpuStack(network, data.picture_shape, weights, 0.0)
+    return _margin_error(job, lambda pictures: stack.features(job.inputs(pictures)).toarray())
+
+
+def _layerwise_error(context: Context, method: str, column: Column, seed: int) -> float:
+    data = _held_out(column)
+    picture = data.picture_shape
+    networks = changed_networks(NETWORKS[column.poster], picture)
+    networks[MIRROR] = networks[CHANGES[-1]]
+    network = networks.get(method) or modern_network(picture, column.filters)
+    job = Job(described_model(network), data, seed=seed, gpu=context.gpu)
+    stack = layerwise.new_stack(network, picture, seed)
+    if context.gpu < 0:
+        learner: layerwise.GraphLearner = layerwise.KernelLearner(stack, picture)
+    else:
+        learner = layerwise.GraphLearner(stack, picture, job.device)
+    iterations = 0 if method in (PATCHES, RANDOM) else column.iterations
+    learner.fit(data.x_train, job.inputs, seed, iterations, from_data=method != RANDOM)
+
+    def features(pictures: np.ndarray) -> np.ndarray:
+        return learner.features(job.inputs(pictures))
+
+    mirrors = method == MIRROR
+    if method not in networks:
+        losses = margin.compare_mirroring(features, data.x_train, data.t_train, seed)
+        mirrors = margin.mirroring_helps(losses)
+    return _margin_error(job, margin.mirrored(features) if mirrors else features)
+
+
+def _measure_step(context: Context, method: str, dataset: str, column: Column) -> None:
+    error_of: Callable[[Context, str, Column, int], float] = _layerwise_error
+    filters, runs = NETWORKS[column.poster].stages[-1].filters, 1
+    schedule = f"{column.iterations} iterations a stage"
+    if method in (POSTER, MARGIN, FROM_DATA):
+        error_of = _poster_error
+        schedule = f"{column.poster} shortened to {column.poster_iterations:,} iterations"
+    elif method in (WIDE, PATCHES, RANDOM):
+        filters, runs = column.filters, column.runs
+        schedule = schedule if method == WIDE else "no competitive learning"
+    errors = [error_of(context, method, column, seed) for seed in context.seeds(runs)]
+    protocol = (
+        f"Trained on the first {column.trained:,} training pictures of {column.data} and scored "
+        f"on the last {column.held:,}; {filters:,} filters in the second stage; {schedule}"
+    )
+    context.measured(method, dataset, HELD_OUT, errors, protocol=protocol, comparable=False)
+
+
+def _filters_figure(stack_file: Path) -> Figure:
+    figure = Figure(figsize=(5, 4), layout="constrained")
+    plot_filters(read_arrays(stack_file)[0]["conv1/W"], figure.subplots())
+    return figure
+
+
+def _measure_final(context: Context, dataset: str, column: Column) -> None:
+    """What `convcp pretrain -M modern` and `convcp finetune -M modern` do."""
+    data, records = _dataset(column.data), []
+    model = described_model(modern_network(data.picture_shape, column.filters))
+    for seed in context.seeds(column.runs):
+        job = Job(model, data, seed=seed, gpu=context.gpu)
+        output = _cached(context, job)
+        stack_file = output.folder / pretraining.STACK_FILE
+        layerwise_runs.pretrain(job, Schedule(layerwise.ITERATIONS), output)
+        records.append(layerwise_runs.finetune(job, output, stack_file))
+    protocol = (
+        f"modern on all {len(data.t_train):,} training pictures of {column.data}, with "
+        f"{column.filters:,} filters in the second stage; held-out training pictures chose mirror "
+        f"images in {sum(record['mirrored'] for record in records)} of {len(records)} runs"
+    )
+    errors = [record["test_error"] for record in records]
+    context.measured(FINAL, dataset, TEST, errors, protocol=protocol, comparable=False)
+    caption = f"The first stage's filters on {column.data}. They see whitened patches."
+    context.figure(_filters_figure(stack_file), caption, name=f"filters_{column.data}")
+
+
+def _steps_figure(errors: dict[str, dict[str, float]]) -> Figure:
+    figure = Figure(figsize=(4 + 3.2 * len(errors), 5), layout="constrained")
+    axes = figure.subplots(1, len(errors), sharey=True, squeeze=False)[0]
+    for ax, (dataset, by_method) in zip(axes, errors.items(), strict=True):
+        colours = ["tab:blue" if method in STEPS else "tab:gray" for method in by_method]
+        bars = ax.barh(list(by_method), list(by_method.values()), color=colours)
+        ax.bar_label(bars, fmt="%.2f", padding=3)
+        ax.set(title=dataset, xlabel=HELD_OUT)
+        ax.margins(x=0.15, y=0.02)
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].invert_yaxis()
+    return figure
+
+
+def _summarise(context: Context) -> None:
+    """From the recorded rows, so that steps measured in separate runs add up."""
+    results = read_results(context.out, context.name)
+    errors: dict[str, dict[str, float]] = {}
+    for row in results.rows if results else []:
+        if (row.scale, row.metric) == (context.scale, HELD_OUT) and row.measured is not None:
+            errors.setdefault(row.dataset, {})[row.method] = row.measured
+    for dataset, error in errors.items():
+        if {WIDE, PATCHES, RANDOM} <= error.keys():
+            context.finding(
+                f"On held-out {dataset} pictures, the recipe's error is {error[WIDE]:.2f} % with "
+                f"learned filters, {error[PATCHES]:.2f} % with the data patches that they start "
+                f"from, and {error[RANDOM]:.2f} % with random filters.",
+                name=dataset,
+            )
+    if complete := {name: error for name, error in errors.items() if len(error) == len(HELD_ROWS)}:
+        caption = "Each blue bar adds a change to the one above. Grey is the last without learning."
+        context.figure(_steps_figure(complete), caption, name="steps")
+
+
+def run(context: Context) -> None:
+    for dataset, column in COLUMNS.items():
+        if not context.wants(dataset=dataset):
+            continue
+        if context.scale == "quick" and dataset != "MNIST":
+            context.not_run(FINAL, dataset, TEST, "Not bundled; use --scale laptop")
+            continue
+        column = QUICK if context.scale == "quick" else column
+        if context.wants(FINAL):
+            _measure_final(context, dataset, column)
+        for method in filter(context.wants, HELD_ROWS):
+            _measure_step(context, method, dataset, column)
+    _summarise(context)
+
+
+EXPERIMENT = Experiment(
+    title="How far does competitive learning go with a modern recipe?",
+    description=(
+        "From the poster's network to the model `modern`, a change at a time, on part of the "
+        "training set and scored on another part. The filters always learn by the poster's rule, "
+        "without labels, under one linear read-out. Only the last row sees the test set."
+    ),
+    cost={"quick": "40 s", "laptop": "20 min", "paper": "20 min"},
+    run=run,
+    methods=(*HELD_ROWS, FINAL),
+    datasets=tuple(COLUMNS),
+)
+
+if __name__ == "__main__":
+    run_as_script(__file__)
