@@ -7,9 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from convcp.datasets.samples import are_numbers
 from convcp.errors import InputError
 
 WHITE = np.float32(255)
+
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,10 @@ class Dataset:
     x_test: np.ndarray = field(repr=False)
     t_test: np.ndarray = field(repr=False)
     mean: np.ndarray = field(repr=False)
+    names: tuple[str, ...] | None = field(default=None, repr=False)  # if not the labels themselves
+    value_range: Range = (0.0, 255.0)  # the stored values that became 0 and 255
+    unlabelled: str | None = field(default=None, repr=False)  # why all labels are 0, with no test
+    remark: str | None = field(default=None, repr=False)  # for the user
 
     @property
     def picture_shape(self) -> tuple[int, int, int]:
@@ -30,7 +37,26 @@ class Dataset:
 
     @property
     def n_classes(self) -> int:
-        return int(max(self.t_train.max(), self.t_test.max())) + 1
+        if self.names is not None:
+            return len(self.names)
+        return int(max(self.t_train.max(), self.t_test.max(initial=0))) + 1
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.names or tuple(map(str, range(self.n_classes)))
+
+    def parts(self) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
+        """Pictures and labels, of the parts that there are."""
+        if self.unlabelled:
+            return {"train": (self.x_train, None)}
+        parts = {"train": (self.x_train, self.t_train), "test": (self.x_test, self.t_test)}
+        return {name: part for name, part in parts.items() if len(part[0])}
+
+    def require_labels(self) -> None:
+        if self.unlabelled:
+            raise InputError(self.unlabelled)
+        if not len(self.t_test):
+            raise InputError(f"{self.name} has no test sample; give each class two samples or more")
 
     @cached_property
     def _scaled_mean(self) -> np.ndarray:
@@ -50,6 +76,8 @@ class Dataset:
         for array in (self.x_train, self.t_train, self.x_test, self.t_test, self.mean):
             digest.update(f"{array.dtype.str}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
+        if self.names is not None:
+            digest.update(repr(self.names).encode())
         return digest.hexdigest()[:16]
 
     def subset(self, count: int | None = None, labels: Sequence[int] | None = None) -> "Dataset":
@@ -70,19 +98,29 @@ class Dataset:
         return replace(kept, x_train=kept.x_train[:count], t_train=kept.t_train[:count])
 
     def _with_labels(self, labels: Sequence[int]) -> "Dataset":
+        """A label is a class's name where all names are numbers, and else its place among them."""
+        self.require_labels()
         if len(labels) == 0:
             raise InputError("the list of labels to keep is empty; name at least one")
-        known = set(np.unique(self.t_train).tolist())
-        new_label = np.full(self.n_classes, -1, np.int32)
+        by_name = are_numbers(self.classes)
+        known = {
+            int(self.classes[number]) if by_name else number: self.classes[number]
+            for number in np.unique(self.t_train).tolist()
+        }
         for position, label in enumerate(labels):
             if label not in known:
                 raise InputError(
                     f"{self.name} has no training sample with label {label}; "
                     f"choose among its labels, which run from {min(known)} to {max(known)}"
                 )
-            if new_label[label] >= 0:
+            if label in labels[:position]:
                 raise InputError(f"label {label} is listed twice; list each label once")
-            new_label[label] = position
+        return self.with_classes([known[label] for label in labels])
+
+    def with_classes(self, names: Sequence[str]) -> "Dataset":
+        """Numbered as in `names`. Samples of other classes are left out."""
+        numbers = {name: number for number, name in enumerate(names)}
+        new_label = np.array([numbers.get(name, -1) for name in self.classes], np.int32)
         t_train, t_test = new_label[self.t_train], new_label[self.t_test]
         in_train, in_test = t_train >= 0, t_test >= 0
         if not in_test.any():
@@ -93,4 +131,5 @@ class Dataset:
             t_train=t_train[in_train],
             x_test=self.x_test[in_test],
             t_test=t_test[in_test],
+            names=tuple(names),
         )

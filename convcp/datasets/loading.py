@@ -1,14 +1,21 @@
-"""From what the user gives with -D to a Dataset."""
+"""From what the user gives with -D to a Dataset, or to samples as they are stored."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
 from convcp.datasets import cifar, mnist
+from convcp.datasets.arrays import NAMING, read_archive, read_array_folder, read_npy
 from convcp.datasets.dataset import Dataset
 from convcp.datasets.download import SOURCES, download
-from convcp.datasets.npz import read_npz
+from convcp.datasets.folders import read_folder
+from convcp.datasets.npz import is_original, read_npz
+from convcp.datasets.own import Reading, own_dataset
+from convcp.datasets.pictures import Size
+from convcp.datasets.samples import TEST, TRAIN, Parts, Samples, checked_labels
 from convcp.errors import InputError
 
 SAMPLE_NAME = "mnist-sample"
@@ -21,28 +28,82 @@ def data_folder() -> Path:
     return Path(os.environ.get("CONVCP_DATA") or platformdirs.user_cache_dir("convcp")).expanduser()
 
 
-def load_dataset(spec: str | Path) -> Dataset:
-    """Load one of DATASET_NAMES, an npz file, or a folder of MNIST-format or CIFAR-10 files.
+def load_dataset(spec: str | Path, reading: Reading | None = None) -> Dataset:
+    """Load one of DATASET_NAMES, a folder, an npz or an .npy, as the commands train on it.
 
     A name goes before a file or folder that is called the same; "./mnist" means the folder.
     """
+    reading = reading or Reading()
+    found = find_data(spec, reading)
+    return found if isinstance(found, Dataset) else own_dataset(name_of(spec), found, reading)
+
+
+def load_samples(
+    spec: str | Path,
+    part: str = TRAIN,
+    *,
+    size: int | Size | None = None,
+    channels: int | None = None,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """X and y for the estimators; y is None without labels. Undivided data is all "train".
+
+    Picture files come as (sample, channel, height, width), at `size` and with `channels` if given.
+    """
+    size = (size, size) if isinstance(size, int) else size
+    parts = as_parts(find_data(spec, Reading(size, channels)))
+    if part not in parts:
+        raise InputError(f"{spec} has no part {part!r}; choose among {', '.join(parts)}")
+    return parts[part].x, parts[part].y
+
+
+def name_of(spec: str | Path) -> str:
+    path = Path(spec).expanduser()
+    return path.resolve().name if path.is_dir() else path.stem
+
+
+def as_parts(found: Dataset | Parts) -> Parts:
+    if not isinstance(found, Dataset):
+        return found
+    arrays = {TRAIN: (found.x_train, found.t_train), TEST: (found.x_test, found.t_test)}
+    return {part: Samples(x, y, found.name, True) for part, (x, y) in arrays.items()}
+
+
+def find_data(spec: str | Path, reading: Reading, targets: Path | None = None) -> Dataset | Parts:
+    """A Dataset from the formats that leave nothing open, and else the samples as they are.
+
+    `targets` is an .npy with the labels of another.
+    """
     try:
-        if spec in DATASET_NAMES:
-            return _load_named(str(spec))
-        path = Path(spec).expanduser()
-        if spec and path.is_dir():
-            return _load_folder(path)
-        if path.is_file():
-            return read_npz(path)
+        found = _find(spec, reading)
+        if targets is None:
+            return found
+        if isinstance(found, Dataset) or found[TRAIN].y is not None or found[TRAIN].files:
+            raise InputError(f"-T labels an array that has none, which {spec} is not; leave it out")
+        y = checked_labels(read_npy(targets), str(targets))
+        return found | {TRAIN: replace(found[TRAIN], y=y)}
     except OSError as error:
         raise InputError(
             f"can't read {error.filename or spec} ({error.strerror}); "
             "check the path and its permissions"
         ) from error
-    raise InputError(
-        f"{str(spec)!r} is neither a data set's name nor an existing file or folder; "
-        f"give a path or one of {', '.join(DATASET_NAMES)}"
-    )
+
+
+def _find(spec: str | Path, reading: Reading) -> Dataset | Parts:
+    if spec in DATASET_NAMES:
+        return _load_named(str(spec))
+    path = Path(spec).expanduser()
+    if spec and path.is_dir():
+        return _load_folder(path, reading)
+    if not path.is_file():
+        raise InputError(
+            f"{str(spec)!r} is neither a data set's name nor an existing file or folder; "
+            f"give a path or one of {', '.join(DATASET_NAMES)}"
+        )
+    if path.suffix.lower() == ".npy":
+        return {TRAIN: Samples(read_npy(path), None, str(path))}
+    if path.suffix.lower() == ".zip":
+        raise InputError(f"{path} is an archive; unpack it, and give the folder")
+    return read_npz(path) if is_original(path) else read_archive(path)
 
 
 def _load_named(name: str) -> Dataset:
@@ -60,8 +121,8 @@ def _load_named(name: str) -> Dataset:
     return mnist.read_mnist(folder, name)
 
 
-def _load_folder(folder: Path) -> Dataset:
-    name = folder.resolve().name
+def _load_folder(folder: Path, reading: Reading) -> Dataset | Parts:
+    name = name_of(folder)
     if any(mnist.find_file(folder, file) for file in mnist.FILES):
         return mnist.read_mnist(folder, name)
     if cifar.find_batches(folder) or cifar.find_archive(folder):
@@ -72,7 +133,10 @@ def _load_folder(folder: Path) -> Dataset:
             f"{folder} holds CIFAR-10's Python version, and pickles are never loaded; "
             f"put {cifar.ARCHIVE} there, or give the name cifar10 to download it"
         )
+    if parts := read_folder(folder, reading.size, reading.channels) or read_array_folder(folder):
+        return parts
     raise InputError(
-        f"{folder} holds neither MNIST-format files ({mnist.FILES[0]}, …) nor CIFAR-10's "
-        f"({cifar.BATCHES[0]}, … or {cifar.ARCHIVE}); give the folder that does"
+        f"{folder} holds neither MNIST-format files ({mnist.FILES[0]}, …), CIFAR-10's "
+        f"({cifar.BATCHES[0]}, …), pictures nor .npy files named {NAMING}; give the folder "
+        "that does, or the file"
     )

@@ -2,6 +2,8 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
@@ -14,6 +16,7 @@ from convcp.errors import InputError
 
 REQUIRED_KEYS = ("X_train", "T_train", "X_test", "T_test")
 MEAN_KEY = "X_mean"
+LAYOUT = f"save {', '.join(REQUIRED_KEYS)} with numpy.savez"
 # The stored mean may be that of a larger set. The two scales are a factor of 255 apart.
 BRIGHTNESS_TOLERANCE = 4
 # RuntimeError is zipfile's answer to an unknown version, compression or encryption flag, and
@@ -34,26 +37,37 @@ def read_npz(path: Path) -> Dataset:
     return replace(dataset, mean=mean)
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    layout = f"save {', '.join(REQUIRED_KEYS)} with numpy.savez"
+@contextmanager
+def opened_npz(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     with path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
         except DAMAGE as error:
             raise InputError(
-                f"{path} is cut off or is not an npz file; copy it again, or {layout} "
-                "(for MNIST or CIFAR-10 files, give their folder)"
+                f"{path} is cut off or is not an npz file; copy it again, or {LAYOUT} "
+                "(for pictures, MNIST or CIFAR-10 files, give their folder)"
             ) from error
         with archive:
-            if missing := [key for key in REQUIRED_KEYS if key not in archive.files]:
-                raise InputError(
-                    f"{path} lacks {', '.join(missing)} (it has {archive.files[:8]}); {layout}"
-                )
-            keys = [key for key in (*REQUIRED_KEYS, MEAN_KEY) if key in archive.files]
-            return {key: _read_array(archive, key, f"{key} in {path}") for key in keys}
+            yield archive
 
 
-def _read_array(archive: np.lib.npyio.NpzFile, key: str, source: str) -> np.ndarray:
+def is_original(path: Path) -> bool:
+    """Only the original calls its labels T."""
+    with opened_npz(path) as archive:
+        return not {"T_train", "T_test", MEAN_KEY}.isdisjoint(archive.files)
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with opened_npz(path) as archive:
+        if missing := [key for key in REQUIRED_KEYS if key not in archive.files]:
+            raise InputError(
+                f"{path} lacks {', '.join(missing)} (it has {archive.files[:8]}); {LAYOUT}"
+            )
+        keys = [key for key in (*REQUIRED_KEYS, MEAN_KEY) if key in archive.files]
+        return {key: read_array(archive, key, f"{key} in {path}") for key in keys}
+
+
+def read_array(archive: np.lib.npyio.NpzFile, key: str, source: str) -> np.ndarray:
     try:
         return np.asarray(archive[key])
     except MemoryError as error:
@@ -61,12 +75,16 @@ def _read_array(archive: np.lib.npyio.NpzFile, key: str, source: str) -> np.ndar
             f"{source} does not fit in memory; save it as uint8, or smaller"
         ) from error
     except DAMAGE as error:
-        if "allow_pickle" in str(error):
-            raise InputError(
-                f"{source} is a pickled array of objects, and pickles are never loaded; "
-                "save it as one numeric array, such as numpy.stack(pictures)"
-            ) from error
-        raise InputError(f"{source} is cut off or damaged; copy or save the file again") from error
+        raise unreadable(source, error) from error
+
+
+def unreadable(source: str, error: Exception) -> InputError:
+    if "allow_pickle" in str(error) or "Python objects" in str(error):
+        return InputError(
+            f"{source} is a pickled array of objects, and pickles are never loaded; save it as "
+            "one array, such as numpy.stack(pictures) or numpy.array(labels, str)"
+        )
+    return InputError(f"{source} is cut off or damaged; copy or save the file again")
 
 
 def _settle_mean(stored: np.ndarray, measured: np.ndarray, source: str) -> np.ndarray:

@@ -15,10 +15,18 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from convcp import plots
+from convcp.datasets.layout import ChannelAxis, Layout, read_layout
+from convcp.datasets.values import Survey
 from convcp.errors import InputError
 from convcp.estimators import stacks
-from convcp.estimators.layout import ChannelAxis, Layout, read_layout
-from convcp.estimators.samples import Preprocessing, Samples, Source, Windows, fit_preprocessing
+from convcp.estimators.samples import (
+    Preprocessing,
+    Samples,
+    Source,
+    Windows,
+    as_source,
+    fit_preprocessing,
+)
 from convcp.models.description import Network, network_from_dict
 from convcp.models.modern import MODERN
 from convcp.models.networks import NETWORKS
@@ -100,7 +108,7 @@ class CompetitiveEstimator(BaseEstimator):
     @staticmethod
     def _sources(X: Any, X_unlabeled: Any) -> list[Source]:
         has_more = X_unlabeled is not None and len(X_unlabeled) > 0
-        return [Source(X), *([Source(X_unlabeled, "X_unlabeled")] if has_more else [])]
+        return [as_source(X), *([as_source(X_unlabeled, "X_unlabeled")] if has_more else [])]
 
     def _learn_filters(self, sources: list[Source], more_to_come: bool = False) -> None:
         """Choose the network, and run its whole schedule."""
@@ -142,7 +150,7 @@ class CompetitiveEstimator(BaseEstimator):
 
     def _samples(self, X: Any) -> Samples:
         check_is_fitted(self)
-        return Samples(self.preprocessing_, [X if isinstance(X, Source) else Source(X)])
+        return Samples(self.preprocessing_, [as_source(X)])
 
     def _feature_map(self) -> FeatureMap:
         return self.stack_.feature_map(self.preprocessing_.layout, self._batch)
@@ -200,7 +208,7 @@ class CompetitiveEstimator(BaseEstimator):
             "network": asdict(stack.network),
             "winner_ratio": stack.winner_ratio,
             "layout": asdict(preprocessing.layout),
-            "levels": preprocessing.levels,
+            "values": preprocessing.values._asdict(),
             "iterations": self.n_iter_,
             "seed": self.seed_,
         }
@@ -211,7 +219,9 @@ class CompetitiveEstimator(BaseEstimator):
         layout = Layout(**{**notes["layout"], "shape": tuple(notes["layout"]["shape"])})
         network, weights = network_from_dict(notes["network"]), under("stack", arrays)
         stack = stacks.Stack(network, layout.picture, weights, notes["winner_ratio"])
-        self.preprocessing_ = Preprocessing(layout, notes["levels"], **under("scaling", arrays))
+        self.preprocessing_ = Preprocessing(
+            layout, Survey(**notes["values"]), **under("scaling", arrays)
+        )
         self.stack_ = stack.checked(source)
         self.n_iter_, self.seed_ = notes["iterations"], notes["seed"]
 

@@ -10,9 +10,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
+from convcp.datasets.layout import ChannelAxis
 from convcp.errors import InputError
 from convcp.estimators.base import CompetitiveEstimator
-from convcp.estimators.layout import ChannelAxis
 from convcp.estimators.readout import Readout
 from convcp.estimators.samples import Samples, Source
 from convcp.models.description import Network

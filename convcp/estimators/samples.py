@@ -1,28 +1,28 @@
 """The user's arrays, read a batch at a time, and scaled for the network."""
 
-import math
 import mmap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from convcp.datasets.checks import finite_range
+from convcp.datasets.layout import Layout
+from convcp.datasets.values import Levels, Survey, chunks, survey
 from convcp.errors import InputError
-from convcp.estimators.layout import Layout
-
-Levels = Literal["0-255", "0-1", "other"]
 
 SPREAD = 0.25  # of each channel: about that of the poster's pictures, which its ρ and C assume
-MOST_VALUES = 2**22  # read at once
 
 
 class Source:
-    """An array in memory or on a disk: anything with a shape, a dtype and NumPy's indexing."""
+    """An array in memory or on a disk: anything with a shape, a dtype and NumPy's indexing.
 
-    def __init__(self, X: Any, name: str = "X") -> None:
+    With `rows`, which are in order, it stands for only those.
+    """
+
+    def __init__(self, X: Any, name: str = "X", rows: np.ndarray | None = None) -> None:
         if issparse(X):
             raise InputError(f"{name} is sparse; make it dense with .toarray()")
         if not isinstance(getattr(X, "dtype", None), np.dtype) or X.dtype == object:
@@ -32,12 +32,14 @@ class Source:
         if np.ma.is_masked(X):
             raise InputError(f"{name} has masked values; fill them in with .filled()")
         self._array = np.asarray(X) if isinstance(X, np.matrix | np.ma.MaskedArray) else X
-        self.name, self.shape = name, tuple(X.shape)
+        self.name, self._rows = name, rows
+        self.shape = tuple(X.shape) if rows is None else (len(rows), *X.shape[1:])
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def read(self, rows: np.ndarray | slice) -> np.ndarray:
+        rows = rows if self._rows is None else self._rows[rows]
         if isinstance(rows, slice):
             values = np.array(self._array[rows])
         else:  # HDF5 wants them distinct and in order, and a disk likes that too
@@ -56,19 +58,15 @@ class Source:
                 base.madvise(mmap.MADV_DONTNEED)
 
     def chunks(self) -> Iterator[np.ndarray]:
-        size = max(1, MOST_VALUES // 8 // max(1, math.prod(self.shape[1:])))
-        return (self.read(slice(start, start + size)) for start in range(0, len(self) or 1, size))
+        return chunks(self.shape, self.read)
 
-    def levels(self) -> Levels:
-        """The scale that the values are on. Refuses any that are not finite numbers."""
-        low, high, whole = np.inf, -np.inf, True
-        for chunk in self.chunks():
-            least, most = finite_range(chunk, self.name)
-            low, high = min(low, least), max(high, most)
-            whole = whole and (chunk.dtype.kind != "f" or np.array_equal(chunk, np.rint(chunk)))
-        if low >= 0 and whole and 1 < high <= 255:
-            return "0-255"
-        return "0-1" if low >= 0 and not whole and high <= 1 else "other"
+    @cached_property
+    def values(self) -> Survey:
+        return survey(self.chunks(), self.name)
+
+
+def as_source(X: Any, name: str = "X") -> Source:
+    return X if isinstance(X, Source) else Source(X, name)
 
 
 def _stacked(X: Any, name: str) -> np.ndarray:
@@ -90,14 +88,14 @@ class Preprocessing:
     """The network's input is (values / white − mean) · gain, where white is 255 or 1."""
 
     layout: Layout
-    levels: Levels  # of the training samples
+    values: Survey  # of the training samples
     mean: np.ndarray  # (channel, 1, 1, 1), or (channel, 1, row, column) for a mean picture
     gain: np.ndarray  # (channel, 1, 1, 1)
 
     def levels_for(self, found: Levels) -> Levels:
         """Pictures may be fitted as bytes and then come on the 0–1 scale, or the reverse."""
-        is_known = self.layout.kind != "series" and "other" not in (found, self.levels)
-        return found if is_known else self.levels
+        is_known = self.layout.kind != "series" and "other" not in (found, self.values.levels)
+        return found if is_known else self.values.levels
 
     def clips(self, X: np.ndarray, levels: Levels) -> np.ndarray:
         """float32 (sample, channel, frame, row, column)."""
@@ -120,8 +118,8 @@ def fit_preprocessing(
     layout: Layout, sources: Sequence[Source], mean_picture: bool
 ) -> Preprocessing:
     """Centre each channel, or with `mean_picture` each pixel, and give each channel `SPREAD`."""
-    found = [source.levels() for source in sources]
-    plain = Preprocessing(layout, found[0], np.zeros(1), np.ones(1))
+    found = [source.values.levels for source in sources]
+    plain = Preprocessing(layout, sources[0].values, np.zeros(1), np.ones(1))
 
     def average(term: Any, axes: tuple[int, ...]) -> np.ndarray:
         total: Any = 0.0
@@ -134,7 +132,7 @@ def fit_preprocessing(
     mean = average(lambda values: values, (2,) if mean_picture else (2, 3, 4))
     deviation = np.sqrt(average(lambda values: (values - mean) ** 2, (2, 3, 4)))
     varies = deviation > 1e-12 * np.abs(mean).max(axis=(1, 2, 3), keepdims=True)  # beyond rounding
-    return Preprocessing(layout, found[0], mean, SPREAD / np.where(varies, deviation, 1))
+    return Preprocessing(layout, sources[0].values, mean, SPREAD / np.where(varies, deviation, 1))
 
 
 class Samples:
@@ -148,7 +146,7 @@ class Samples:
         )
         for source in sources:
             self.layout.check(source.shape, source.name)
-        self._levels = [preprocessing.levels_for(source.levels()) for source in sources]
+        self._levels = [preprocessing.levels_for(source.values.levels) for source in sources]
         self._bounds = np.cumsum([0, *map(len, sources)])
 
     def __len__(self) -> int:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from convcp.datasets.layout import Layout
 from convcp.devices import require_memory
 from convcp.errors import InputError
-from convcp.estimators.layout import Layout
-from convcp.estimators.samples import MOST_VALUES, Windows, cut_windows
+from convcp.estimators.samples import Windows, cut_windows
 from convcp.kernels.cpu import stack as poster_kernels
 from convcp.kernels.cpu.fused_stack import FusedStack
-from convcp.models.description import Network, Pooling, Shape, Stage
+from convcp.models.description import Network, Pooling, Shape, Stage, grid
 from convcp.models.model import described_model
 from convcp.models.modern import MODERN, modern_network
 from convcp.models.networks import NETWORKS
@@ -24,6 +24,7 @@ from convcp.training.settings import RATE, RHO
 from convcp.training.storage import Arrays, arrays_of, restore
 
 BATCH = 100
+MOST_VALUES = 2**22  # in a batch
 PATCHES_PER_FILTER = 8  # the modern network is narrowed until each of its filters has so many
 LEAST_FILTERS = 256
 POSTER_ITERATIONS = {"random": 12_000, "data": 900}
@@ -50,6 +51,19 @@ def _one_row_high(stage: Stage) -> Stage:
     return replace(stage, branches=branches, pooling=pooling)
 
 
+def _for_series(network: Network) -> Network:
+    """A series' level carries meaning, where a picture's brightness seldom does, so it is kept.
+
+    The level then holds most of the variance, and the whitening's floor must lie lower.
+    """
+    first, second = network.stages
+    (branch,) = first.branches
+    assert branch.whitening is not None
+    branch = replace(branch, contrast=None, whitening=replace(branch.whitening, floor=0.001))
+    stages = replace(first, branches=(branch,)), replace(second, pooling=grid((1, 2)))
+    return replace(network, stages=stages)
+
+
 def _last_positions(network: Network, picture: Shape) -> int:
     return math.prod(network.stages[-1].branches[0].output_size(network.shapes(picture)[-2][1:]))
 
@@ -62,6 +76,7 @@ def choose_network(
         network = wanted
     elif wanted == MODERN:
         network = modern_network(picture)
+        network = _for_series(network) if picture[1] == 1 else network
         supported = pictures * _last_positions(network, picture) / PATCHES_PER_FILTER
         if filters is None and supported < network.stages[-1].filters:
             filters = max(LEAST_FILTERS, int(supported) // 64 * 64)

@@ -43,9 +43,13 @@ class Layout:
         return KINDS[len(self.extent) - 1]
 
     @property
+    def clip(self) -> tuple[int, ...]:
+        """(channels, frames, height, width)"""
+        return self.channels, *(1, 1, *self.extent)[-3:]
+
+    @property
     def picture(self) -> Shape:
-        height, width = (1, *self.extent)[-2:]
-        return self.channels * self.frames, height, width
+        return self.channels * self.frames, self.clip[2], self.clip[3]
 
     @property
     def starts(self) -> np.ndarray:
@@ -64,6 +68,13 @@ class Layout:
         first = X[:, None] if self.channel_axis is None else np.moveaxis(X, self.channel_axis, 1)
         return np.expand_dims(first, tuple(range(2, 5 - len(self.extent))))
 
+    def from_clips(self, clips: np.ndarray) -> np.ndarray:
+        """The inverse of `as_clips`."""
+        first = clips.squeeze(tuple(range(2, 5 - len(self.extent))))
+        return (
+            first[:, 0] if self.channel_axis is None else np.moveaxis(first, 1, self.channel_axis)
+        )
+
     def check(self, shape: tuple[int, ...], name: str) -> None:
         if shape[1:] == self.shape:
             return
@@ -77,30 +88,32 @@ class Layout:
         raise InputError(f"{name} has shape {shape}, not (samples, {expected}); {remedy}")
 
 
-def read_layout(shape: tuple[int, ...], channel_axis: ChannelAxis, frames: int) -> Layout:
+def read_layout(
+    shape: tuple[int, ...], channel_axis: ChannelAxis, frames: int = 1, name: str = "X"
+) -> Layout:
     if not 2 <= len(shape) <= 5:
         raise InputError(
-            f"X has shape {shape}. Reshape your data to (samples, length) for series, (samples, "
-            "height, width) for grey pictures, or as channel_axis describes"
+            f"{name} has shape {shape}. Reshape your data to (samples, length) for series, "
+            "(samples, height, width) for grey pictures, or as channel_axis describes"
         )
-    axis = _plain_channel_axis(shape) if channel_axis == "auto" else channel_axis
+    axis = _plain_channel_axis(shape, name) if channel_axis == "auto" else channel_axis
     if axis is not None:
         if not 0 < abs(axis) < len(shape):
             raise InputError(
-                f"channel_axis={axis} is not an axis of the samples in X, whose shape is {shape}; "
-                "use 1 for channels first, -1 for channels last, or None"
+                f"channel_axis={axis} is not an axis of the samples in {name}, whose shape is "
+                f"{shape}; use 1 for channels first, -1 for channels last, or None"
             )
         axis %= len(shape)
     layout = Layout(shape[1:], axis)
     if not 1 <= len(layout.extent) <= len(KINDS):
         raise InputError(
-            f"with channel_axis={channel_axis}, X of shape {shape} has {len(layout.extent)} axes "
-            "of time and space, and series, pictures and video have 1, 2 and 3; "
+            f"with channel_axis={channel_axis}, {name} of shape {shape} has {len(layout.extent)} "
+            "axes of time and space, and series, pictures and video have 1, 2 and 3; "
             + ("state its channel axis" if axis is None else "use channel_axis=None")
         )
     if (likely := _likelier_channel_axis(shape, axis)) is not None:
         raise InputError(
-            f"X of shape {shape} looks transposed: with channel_axis={channel_axis!r} it is "
+            f"{name} of shape {shape} looks transposed: with channel_axis={channel_axis!r} it is "
             f"{layout.kind} of {'x'.join(map(str, layout.extent))} with {layout.channels} "
             f"channel{'s' * (layout.channels > 1)}; pass channel_axis={likely}"
         )
@@ -109,7 +122,7 @@ def read_layout(shape: tuple[int, ...], channel_axis: ChannelAxis, frames: int) 
     )
 
 
-def _plain_channel_axis(shape: tuple[int, ...]) -> int | None:
+def _plain_channel_axis(shape: tuple[int, ...], name: str) -> int | None:
     """Channels come first, if there are any. A shape that can be read in two ways is refused."""
     short, long = min(shape[1:]), max(shape[1:])
     if len(shape) == 2:
@@ -121,7 +134,7 @@ def _plain_channel_axis(shape: tuple[int, ...]) -> int | None:
             return None
         if shape[1] > shape[2]:
             raise InputError(
-                f"X of shape {shape} looks transposed; pass channel_axis=-1 for series with "
+                f"{name} of shape {shape} looks transposed; pass channel_axis=-1 for series with "
                 f"{shape[2]} channels, or channel_axis=None for grey pictures"
             )
         readings = f"1 for series with {shape[1]} channels, or channel_axis=None for grey pictures"
@@ -129,7 +142,9 @@ def _plain_channel_axis(shape: tuple[int, ...]) -> int | None:
         return 1
     else:
         readings = "1 or -1 for pictures with many channels, or channel_axis=None for grey video"
-    raise InputError(f"X of shape {shape} can be read in two ways; pass channel_axis={readings}")
+    raise InputError(
+        f"{name} of shape {shape} can be read in two ways; pass channel_axis={readings}"
+    )
 
 
 def _likelier_channel_axis(shape: tuple[int, ...], axis: int | None) -> int | None:

@@ -1,0 +1,101 @@
+"""Picture files as people have them, brought to one size, one orientation and one scale."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median_low
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from convcp.devices import require_memory
+from convcp.errors import InputError
+
+Size = tuple[int, int]  # (height, width)
+
+# Pillow would also open PostScript, by running it.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2"),
+    *(".heic", ".heif", ".avif", ".dcm"),  # unreadable, but not to be left out without a word
+}
+LARGEST_KEPT = 256  # side of pictures that all have one size
+LARGEST_CHOSEN = 128
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} has too many pixels; scale it down, or remove it") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or "it is damaged, or in an unknown format"
+        raise InputError(
+            f"can't read the picture {path} ({cause}); remove it, or save it as PNG or JPEG"
+        ) from error
+
+
+def _upright_size(path: Path) -> Size:
+    with _opened(path) as image:
+        # Pillow turns a TIFF by itself.
+        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
+        return image.size if turned in _SIDEWAYS else (image.height, image.width)
+
+
+def usual_size(paths: Sequence[Path]) -> Size:
+    """The size that all share. Or else, and for large ones, the median within `LARGEST_CHOSEN`."""
+    sizes = [_upright_size(path) for path in paths]
+    if len(set(sizes)) == 1 and max(sizes[0]) <= LARGEST_KEPT:
+        return sizes[0]
+    height, width = map(median_low, zip(*sizes, strict=True))
+    factor = min(1, LARGEST_CHOSEN / max(height, width))
+    return max(1, round(height * factor)), max(1, round(width * factor))
+
+
+def _read(path: Path, size: Size, as_grey: bool) -> np.ndarray:
+    """(channel, row, column) on the 0–255 scale; float32 where the file has more than 8 bits."""
+    with _opened(path) as stored:
+        stored.draft(None, (2 * max(size),) * 2)  # a large JPEG decodes faster at a fraction
+        image = ImageOps.exif_transpose(stored)
+        if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
+            white = np.float32(1 if image.mode == "F" else 257)
+            image = Image.fromarray(np.asarray(image).astype(np.float32) / white)
+        else:
+            if image.has_transparency_data:
+                ground = Image.new("RGBA", image.size, "white")
+                image = Image.alpha_composite(ground, image.convert("RGBA"))
+            image = image.convert("L" if as_grey or image.mode in ("1", "L") else "RGB")
+    whole = np.asarray(image)
+    if not np.isfinite(whole).all():
+        raise InputError(f"{path} contains NaN or infinity; remove it, or fill in those values")
+    pixels = np.asarray(ImageOps.fit(image, size[::-1]))
+    if image.mode == "F":  # resampling overshoots at edges
+        pixels = pixels.clip(whole.min(), whole.max())
+    pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
+    return pixels[:1] if (pixels == pixels[:1]).all() else pixels
+
+
+def read_pictures(paths: Sequence[Path], size: Size, channels: int | None = None) -> np.ndarray:
+    """(picture, channel, row, column), each scaled to cover `size` and cut to its centre.
+
+    Without `channels` there are three if any picture has colour, and else one.
+    """
+    if channels not in (None, 1, 3):
+        raise InputError(
+            f"the model takes {channels} channels, and picture files have 1 or 3; give an .npy"
+        )
+    purpose = f"holding {len(paths):,} pictures of {size[0]}x{size[1]}"
+    values = len(paths) * (channels or 3) * size[0] * size[1]
+    require_memory(2 * values, purpose, "choose a smaller --size, or fewer pictures")
+    pool = ThreadPoolExecutor(4)
+    try:
+        pictures = list(pool.map(lambda path: _read(path, size, channels == 1), paths))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    shape = (channels or max(map(len, pictures)), *size)
+    return np.stack([np.broadcast_to(picture, shape) for picture in pictures])
