@@ -2,7 +2,7 @@
 
     python benchmarks/core_defaults.py [SECTION...] [--seed N]
 
-All sections take about 5 minutes on one core. The output is Markdown.
+All sections take about 4 minutes on one core. The output is Markdown.
 """
 
 import argparse
@@ -143,7 +143,8 @@ def rivals(seeds):
         "Heavy tails (t, 4 degrees)": {"shape": "heavy"},
         "5 % uniform noise": {"shape": "noise"},
     }.items():
-        cases = zip(itertools.product(range(1, 11), DIMENSIONS), seeds, strict=False)
+        # From 2 clusters, since by default HDBSCAN never answers 1.
+        cases = zip(itertools.product(range(2, 12), DIMENSIONS), seeds, strict=False)
         families[name] = [(seed, blobs(seed, k, 1000, d, **options)) for (k, d), seed in cases]
     for name in "Iris", "Wine", "Breast cancer", "Digits":
         X, y = REAL_DATA[name](return_X_y=True)
@@ -183,7 +184,7 @@ def main():
     sections = {section.__name__: section for section in (separated, drift, rivals, classifier)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default all")
-    parser.add_argument("--seed", type=int, default=1_000_000, help="the first seed")
+    parser.add_argument("--seed", type=int, default=2_000_000, help="the first seed")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no such section: {', '.join(unknown)}")

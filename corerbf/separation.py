@@ -16,15 +16,20 @@ from corerbf.geometry import RESOLUTION
 # A pattern this many deviations past a field's median distance is not the field's.
 REACH_DEVIATIONS = 6.0
 # Chance alone separates small fields, so their score is divided by 1 + CAUTION / √size.
-CAUTION = 0.8
+CAUTION = 0.7
+# A small field beside a large one may be its tail. From a ratio of 3 to one of 90, their score
+# is divided by up to 1.44.
+TAIL_CAUTION = 0.13
 # A field with this many degrees of freedom takes half its variance from the typical field.
-BORROWED_PATTERNS = 4
+BORROWED_PATTERNS = 6
 # How much of the squared distance between two fields their choice of patterns can explain.
 SELECTION = 2.5
 # Fewer rows than this are outliers, not a cluster.
 LEAST_ROWS = 3
 # A field with fewer patterns cannot tell its outliers.
 FEW = 10
+# A field this many times as wide as the typical one is of another kind.
+DIFFUSE = 2
 # A split must clear the threshold by this factor, or a close call would flip each epoch.
 SPLIT_MARGIN = 1.05
 
@@ -53,7 +58,8 @@ class Field:
         radius = median(distances)
         # A round gaussian's distances scatter by the second term, and no other's by less.
         deviation = max(1.4826 * median(abs(distances - radius)), radius / (2 * n_features) ** 0.5)
-        reach = float(radius + REACH_DEVIATIONS * deviation * (1 + (BORROWED_PATTERNS / size) ** 2))
+        doubt = 1 + (4 / size) ** 2  # of a deviation measured on a handful
+        reach = float(radius + REACH_DEVIATIONS * deviation * doubt)
         inliers = patterns[distances <= reach]
         mean = inliers.sum(0) / len(inliers)
         return cls(patterns, n_rows, float(radius), reach, mean, inliers - mean)
@@ -95,7 +101,7 @@ def typical_scatter(fields: list[Field]) -> np.ndarray:
     sizes = np.array([field.size for field in measured])
     variances = np.array([(field.residuals**2).sum() for field in measured]) / (sizes - 1)
     # A field of scattered outliers must not set the scale for all.
-    ceiling = 4 * median(np.repeat(variances, sizes - 1))
+    ceiling = DIFFUSE**2 * median(np.repeat(variances, sizes - 1))
     factors = np.minimum(1, ceiling / variances) * sizes / (sizes - 1)
     rows = np.vstack([field.residuals * f**0.5 for field, f in zip(measured, factors, strict=True)])
     rows = rows[:: 1 + len(rows) // 256]
@@ -113,10 +119,11 @@ def separations(fields: list[Field], scatter: np.ndarray) -> np.ndarray:
         axes = means - field.mean
         squared[i] = (axes**2).sum(1)
         freedom = max(field.size - 1, 1)
-        borrowed = (field.size < 3 * FEW) / (1 + ((field.size - 1) / BORROWED_PATTERNS) ** 2)
         own = ((field.residuals @ axes.T) ** 2).sum(0) / freedom
-        variances[i] = own + borrowed * (typical[i] - own)
         total = (field.residuals**2).sum() / freedom
+        borrows = field.size < 3 * FEW and total <= DIFFUSE**2 * typical_total
+        borrowed = borrows / (1 + ((field.size - 1) / BORROWED_PATTERNS) ** 2)
+        variances[i] = own + borrowed * (typical[i] - own)
         totals[i] = max(total, total + borrowed * (typical_total - total))
     deviations = np.sqrt(variances / np.maximum(squared, RESOLUTION**2)) + RESOLUTION
     # In many dimensions, sampling error alone puts two means far apart, and the more so as
@@ -125,6 +132,9 @@ def separations(fields: list[Field], scatter: np.ndarray) -> np.ndarray:
     selection = np.sqrt(np.add.outer(totals**2 / sizes, totals**2 / sizes) / means.shape[1])
     distances = np.sqrt(np.maximum(squared - sampling - SELECTION * selection, 0))
     caution = 1 + CAUTION * np.sqrt(np.add.outer(1 / sizes, 1 / sizes) / 2)
+    rows = np.array([field.n_rows for field in fields])
+    imbalance = np.maximum(rows[:, None] / rows, rows / rows[:, None])
+    caution *= 1 + TAIL_CAUTION * np.log(np.clip(imbalance / 3, 1, 30))
     scores = 2 * distances / (deviations + deviations.T) / caution
     np.fill_diagonal(scores, np.inf)
     return scores
@@ -165,7 +175,7 @@ def background(fields: list[Field], relevance: np.ndarray, threshold: float) -> 
     rows = np.array([field.n_rows for field in fields])
     order = radii.argsort()
     typical_radius = radii[order][rows[order].cumsum().searchsorted(rows.sum() / 2)]
-    haze = (radii > 2 * typical_radius) & (relevance < 1.6 * threshold)
+    haze = (radii > DIFFUSE * typical_radius) & (relevance < 1.6 * threshold)
     haze &= (rows >= FEW) & (rows < rows.sum() / 10)
     # The more rows are scattered about, the more of them fall together by chance.
     strays = rows[haze].sum() + sum(field.n_strays for field in fields)

@@ -48,6 +48,7 @@ def test_centres_are_the_cluster_means():
         ("uniform", (5000, 3)),
         ("exponential", (2000, 2)),
         ("laplace", (2000, 4)),
+        ("lognormal", (2000, 3)),
     ],
 )
 def test_one_lump_is_one_cluster(distribution, shape):
