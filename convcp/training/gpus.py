@@ -1,6 +1,5 @@
 """What training needs to know of a GPU. CuPy is imported only once one is asked for."""
 
-import warnings
 from typing import Any
 
 import chainer
@@ -10,9 +9,12 @@ from convcp.errors import InputError
 
 
 def gpu_device(gpu: int) -> Any:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "cuDNN is not enabled")  # CuPy 14 has none to enable
-        return chainer.get_device(gpu)
+    if not chainer.backends.cuda.available:
+        raise InputError(
+            "CuPy is installed, but Chainer can't load it with its CUDA libraries, such as cuBLAS; "
+            "install the extra cuda12 or cuda13, or leave out --gpu"
+        )
+    return chainer.get_device(gpu)
 
 
 def gpu_of_rank(first: int, rank_on_machine: int) -> int:

@@ -1,7 +1,8 @@
 """Calling a kernel. CuPy copies each argument's bytes, and checks none against the signature."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from types import NoneType
 from typing import Any
 
 import cupy
@@ -12,7 +13,12 @@ from convcp.kernels.cuda.sources import OPTIONS, source
 BLOCK = 256  # threads, where a kernel has no need of its own
 LARGEST_INDEX = 2**31 - 1
 
-_SCALARS = {bool: np.bool_, int: np.int32, float: np.float32}
+_SCALARS: dict[type, Callable[[Any], Any]] = {
+    bool: np.bool_,
+    int: np.int32,
+    float: np.float32,
+    NoneType: lambda _: np.uintp(0),
+}
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -4,12 +4,15 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from numpy.testing import assert_allclose
 
+from convcp.training.ranks import Ranks
 from convcp.training.storage import read_arrays
 from tests.convcp.tools import require
 
@@ -29,6 +32,14 @@ def signalled(self, *arrays):
 ranks.Ranks.join = signalled
 sys.exit(main(sys.argv[1:]))
 """
+
+
+# Command lines joined by "+", in one launch because starting takes most of the time.
+IN_TURN = (
+    "-c",
+    "import sys; from convcp.cli import main\n"
+    "sys.exit(any(main(line.split()) for line in ' '.join(sys.argv[1:]).split('+')))",
+)
 
 
 def mpiexec(*groups, program=("-m", "convcp")):
@@ -51,14 +62,16 @@ def assert_same_stack(folder, other):
         assert_allclose(found[name], expected[name], atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("flags", ["-i 6", "-i 3 -M own.py --momentum 0.9"])
-def test_two_ranks_match_one_process(convcp, flags):
-    convcp(f"{PRETRAIN} {flags} -O one")
-    result = mpiexec((2, f"{PRETRAIN} {flags} -O two"))
+def test_two_ranks_match_one_process_on_the_kernels_and_on_the_graph(convcp):
+    runs = {"kernels": "-i 6", "shares": "-i 3 -w 0.25", "graph": "-i 3 -M own.py --momentum 0.9"}
+    lines = [f"{PRETRAIN} {flags} -O two-{name}" for name, flags in runs.items()]
+    result = mpiexec((2, " + ".join([*lines, lines[0]])), program=IN_TURN)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("2 processes share") == result.stdout.count("The stack") == 1
-    assert_same_stack("two", "one")
-    assert "already holds" in convcp(f"{PRETRAIN} {flags} -O two")
+    assert result.stdout.count("2 processes share") == 3
+    assert result.stdout.count("already holds") == 1
+    for name, flags in runs.items():
+        convcp(f"{PRETRAIN} {flags} -O one-{name}")
+        assert_same_stack(f"two-{name}", f"one-{name}")
 
 
 def test_a_killed_rank_leaves_a_checkpoint_that_any_number_of_ranks_resume(convcp):
@@ -75,6 +88,7 @@ def test_a_killed_rank_leaves_a_checkpoint_that_any_number_of_ranks_resume(convc
     assert_same_stack("one", "whole")
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_the_step_in_hand_with_the_optimizers_state(convcp):
     line = f"{PRETRAIN} -i 6 --momentum 0.9"
     convcp(f"{line} -O whole")
@@ -85,21 +99,27 @@ def test_ctrl_c_saves_the_step_in_hand_with_the_optimizers_state(convcp):
     assert_same_stack("broken", "whole")
 
 
-def test_a_finished_run_ends_every_rank(convcp):
-    convcp(f"{PRETRAIN} -i 1")
-    result = mpiexec((2, f"{PRETRAIN} -i 1"))
-    assert result.returncode == 0 and "already holds" in result.stdout
-
-
+@pytest.mark.slow
 def test_a_rank_with_other_settings_ends_the_run(convcp):
     result = mpiexec((1, f"{PRETRAIN} -i 2"), (1, f"{PRETRAIN} -i 2 --seed 1"))
     assert result.returncode != 0 and "rank 1 differs from rank 0 in seed" in result.stderr
     assert not Path("runs/model_fin.h5").exists()
 
 
+@pytest.mark.slow
 def test_a_fault_of_all_ranks_is_reported_once(convcp):
     result = mpiexec((2, f"{PRETRAIN} -B 1"))
     assert result.returncode != 0 and result.stderr.count("can't be shared by 2") == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("-B 3", "shared by 4"), ("-w 1", "lower -w"), ("-M modern", "one process")],
+)
+def test_what_ranks_cannot_share_is_refused(convcp, monkeypatch, flags, cause):
+    ranks = Ranks(SimpleNamespace(rank=0, size=4, intra_rank=0))
+    monkeypatch.setattr("convcp.commands.launched_ranks", lambda: nullcontext(ranks))
+    assert cause in convcp(f"{PRETRAIN} {flags}", status=1)
 
 
 @pytest.fixture

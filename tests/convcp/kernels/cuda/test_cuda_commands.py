@@ -2,8 +2,6 @@
 
 import json
 import signal
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,15 +12,17 @@ from numpy.testing import assert_allclose
 from scipy.sparse import load_npz
 
 from convcp.training.backends import KernelBackend
+from convcp.training.gpus import gpu_of_rank
 from convcp.training.snapshots import Snapshots
 from convcp.training.storage import fingerprint, read_arrays
 from experiments.trained import job_for, trained_readout
 from tests.convcp.tools import cupy_or_skip
-from tests.convcp.training.test_ranks import assert_same_stack, mpiexec
+from tests.convcp.training.test_ranks import IN_TURN, assert_same_stack, mpiexec
 
 cupy = cupy_or_skip()
 pytestmark = pytest.mark.gpu
 
+from benchmarks import gpu_step  # noqa: E402
 from convcp.training.gpu_readout import GpuReadout  # noqa: E402
 
 # The last one, so that work on the default device shows where there are several.
@@ -170,16 +170,28 @@ def test_what_no_gpu_can_do_is_refused(convcp):
     assert "finds no GPU 99" in convcp(f"pretrain {JOB} -g 99", status=1)
 
 
-@pytest.mark.parametrize("flags", ["", "--momentum 0.9"])
-def test_two_ranks_on_gpus_match_one_process_on_the_cpu(convcp, flags):
-    convcp(f"pretrain {JOB} -i 2 {flags} -O one")
-    result = mpiexec((2, f"pretrain {JOB} -i 2 {flags} -O two -g 0"))
+def test_a_cupy_without_its_libraries_is_named(convcp, monkeypatch):
+    monkeypatch.setattr("chainer.backends.cuda.available", False)
+    assert "such as cuBLAS" in convcp(f"pretrain {JOB} {GPU}", status=1)
+
+
+def test_ranks_take_the_gpus_in_turn(emulation):
+    assert [gpu_of_rank(0, rank) for rank in range(3)] == [0, 1, 0]
+    assert [gpu_of_rank(1, rank) for rank in range(2)] == [1, 1]
+
+
+def test_two_ranks_on_gpus_match_one_process_on_the_cpu(convcp):
+    runs = {name: f"pretrain {JOB} -i 2 --backend {name}" for name in ("kernels", "graph")}
+    lines = " + ".join(f"{line} -g 0 -O two-{name}" for name, line in runs.items())
+    result = mpiexec((2, lines), program=IN_TURN)
     assert result.returncode == 0, result.stderr
-    assert_same_stack("two", "one")
+    for name, line in runs.items():
+        convcp(f"{line} -O one-{name}")
+        assert_same_stack(f"two-{name}", f"one-{name}")
 
 
-def test_the_benchmark_runs(convcp):
-    script = Path(__file__).parents[4] / "benchmarks/gpu_step.py"
-    flags = "mnist_cp digits.npz --batch 4 --iterations 1 --rounds 1 --steps 1 --no-torch"
-    printed = subprocess.check_output([sys.executable, script, *flags.split()], text=True)
-    assert printed.count("x kernels") == 3
+def test_the_benchmark_runs(convcp, monkeypatch, capsys):
+    line = "gpu_step mnist_cp digits.npz --batch 2 --iterations 1 --rounds 1 --steps 1 --no-torch"
+    monkeypatch.setattr("sys.argv", line.split())
+    gpu_step.main()
+    assert capsys.readouterr().out.count("x kernels") == 3

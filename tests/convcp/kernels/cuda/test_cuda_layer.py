@@ -13,7 +13,7 @@ from tests.convcp.test_reference import RUNS, check, set_parameters
 from tests.convcp.tools import cupy_or_skip
 
 cupy = cupy_or_skip()
-pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:cuDNN is not enabled")]
+pytestmark = pytest.mark.gpu
 
 
 def gradients(link, x):

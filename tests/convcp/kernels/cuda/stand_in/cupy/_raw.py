@@ -48,7 +48,7 @@ class RawKernel:
     def _bytes(self, kind, name, value):
         wrong = TypeError(f"{self._name} takes `{kind} {name}`, not {type(value).__name__}")
         if kind.endswith("*"):
-            if value is None:
+            if type(value) is np.uintp and value == 0:
                 return np.zeros(1, np.uintp)
             if not isinstance(value, ndarray) or value.dtype != _TYPES[kind[:-1]]:
                 raise wrong
