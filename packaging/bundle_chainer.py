@@ -1,7 +1,7 @@
 """Build hook that puts a working Chainer 7.8.1 into our wheel.
 
 Chainer has no wheel, its source needs setuptools < 82, and it does not import on NumPy 2, so
-it cannot be an ordinary dependency. Its published source is built here and mended in four files.
+it cannot be an ordinary dependency. Its published source is built here and mended in a few lines.
 """
 
 import shutil
@@ -25,6 +25,8 @@ EDITS = (
         "(np.int8, np.int16, np.int32, np.int64)",
     ),
     ("chainer/functions/array/as_strided.py", "not in np.sctypes['float']", ".kind != 'f'"),
+    # CuPy no longer has cuDNN, which Chainer would warn of at every import.
+    ("chainer/backends/cuda.py", "get('CHAINER_CUDNN', '1')", "get('CHAINER_CUDNN', '0')"),
     ("chainer/testing/helper.py", "import pkg_resources\n", ""),
     ("chainer/testing/doctest_helper.py", "import pkg_resources\n", ""),
 )
