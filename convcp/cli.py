@@ -4,6 +4,7 @@ import argparse
 import math
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -33,6 +34,8 @@ def _number(kind: type, least: float, most: float) -> Callable[[str], Any]:
 
 _COUNT = _number(int, 1, 10**9)
 _RATE = _number(float, 0, 1000)
+_SEED = _number(int, 0, 2**32 - 1)
+_AXIS = _number(int, -4, 4)
 
 
 def _add_output(parser: argparse.ArgumentParser) -> None:
@@ -47,30 +50,104 @@ def _add_layer(group: Any) -> None:
     )
 
 
-def _add_job(parser: argparse.ArgumentParser, weights: str) -> None:
+def _size(text: str) -> tuple[int, int]:
+    height, _, width = text.lower().partition("x")
+    side = _number(int, 1, 10**4)
+    return side(height), side(width or height)
+
+
+def _axis(text: str) -> int | str | None:
+    words = {"auto": "auto", "none": None}
+    return words[text.lower()] if text.lower() in words else _AXIS(text)
+
+
+def _add_channel_axis(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--channel-axis", type=_axis, default="auto", metavar="AXIS",
+        help="of an array: 1, -1, or none (first, where the shape leaves no doubt)",
+    )  # fmt: skip
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    models = ", ".join([*NETWORKS, MODERN])
-    add("-M", "--model", required=True, help=f"{models}; the baselines mnist, lenet; a .py file")
-    add("-N", "--model-folder", type=Path, metavar="DIR", help="look for MODEL.py in this folder")
-    add("-D", "--data", required=True, help="mnist, fashion-mnist, cifar10, mnist-sample; a path")
+    add(
+        "-D", "--data", required=True,
+        help="mnist, fashion-mnist, cifar10, mnist-sample; a folder of pictures, an npz or an .npy",
+    )  # fmt: skip
+    add("-T", "--targets", type=Path, metavar="FILE", help="an .npy with the labels of -D's .npy")
+    add("--size", type=_size, metavar="HxW", help="for picture files (the model's, or their own)")
+    _add_channel_axis(parser)
     _add_output(parser)
+
+
+def _add_manners(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--overwrite", action="store_true", help="replace another run in the output folder")
+    add("-q", "--quiet", action="store_true", help="print only the result")
+
+
+def _add_job(parser: argparse.ArgumentParser, weights: str) -> None:
+    _add_data(parser)
+    _add_network(parser, weights)
+    add = parser.add_argument
+    add("-R", "--samples", type=_COUNT, metavar="N", help="use only N training samples")
+    add("-L", "--labels", type=Path, metavar="FILE", help="keep only the labels in this file")
+    add("--seed", type=_SEED, default=0, metavar="N", help="(0)")
+    _add_manners(parser)
+
+
+def _add_network(parser: argparse.ArgumentParser, weights: str) -> None:
+    add = parser.add_argument
+    models = f"{', '.join([*NETWORKS, MODERN])}; the baselines mnist, lenet; a .py file"
+    add("-M", "--model", help=f"{models} (the one that the weights name)")
+    add("-N", "--model-folder", type=Path, metavar="DIR", help="look for MODEL.py in this folder")
     add("-W", "--weights", type=Path, metavar="FILE", help=weights)
     add("-B", "--batch", type=_COUNT, default=100, metavar="N", help="batch size (100)")
     add(
         "-w", "--wr", "--winner-ratio", type=_number(float, 0, 1000), metavar="RATIO",
         help="the activation's winner ratio (that of the weights, or 0)",
     )  # fmt: skip
-    add("-R", "--samples", type=_COUNT, metavar="N", help="use only N training samples")
-    add("-L", "--labels", type=Path, metavar="FILE", help="keep only the labels in this file")
     add(
-        "-f", "--hidden", type=_number(int, 1, 10**5), default=4096, metavar="N",
-        help="a baseline's hidden units, and the n of a model file's BP(n) (4096)",
+        "-f", "--hidden", type=_number(int, 1, 10**5), metavar="N",
+        help="a baseline's hidden units, and the n of a model file's BP(n) (the weights', or 4096)",
     )  # fmt: skip
     add("-g", "--gpu", type=int, default=-1, metavar="ID", help="GPU; negative for the CPU (-1)")
     add("--backend", choices=("graph", "kernels"), help="(the kernels wherever they apply)")
-    add("--seed", type=_number(int, 0, 2**32 - 1), default=0, metavar="N", help="(0)")
-    add("--overwrite", action="store_true", help="replace another run in the output folder")
-    add("-q", "--quiet", action="store_true", help="print only the result")
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    _add_data(parser)
+    add = parser.add_argument
+    add("-U", "--unlabelled", metavar="DATA", help="more samples to learn the filters from")
+    add(
+        "-M",
+        "--model",
+        dest="network",
+        choices=(MODERN, *NETWORKS),
+        metavar="MODEL",
+        help=f"{', '.join(NETWORKS)} ({MODERN})",
+    )
+    add("--filters", dest="n_filters", type=_COUNT, metavar="N", help="in the last stage")
+    add("-i", "--iterations", type=_number(int, 0, 10**9), metavar="N", help="competitive steps")
+    add("--start", choices=("random", "data"), help="of the filters (random; modern: data)")
+    add("--frames", type=_COUNT, metavar="N", help="of a video, that the first filters span (4)")
+    add("--seed", dest="random_state", type=_SEED, metavar="N", help="(0)")
+    _add_manners(parser)
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-F", "--readout", type=Path, required=True, metavar="FILE",
+        help="the model that fit, finetune or an estimator saved, or its folder",
+    )  # fmt: skip
+    add("-D", "--data", nargs="+", required=True, help="pictures or folders; an npz or an .npy")
+    _add_channel_axis(parser)
+    add("-O", "--out", type=Path, metavar="DIR", help="write predictions.csv there (print it)")
+    add("--trained-on", metavar="DATA", help="for the original's files, which lack the mean")
+    _add_network(parser, "the stack (the one in -F)")
+    _add_manners(parser)
+    parser.set_defaults(seed=0)
 
 
 def _add_untrained(parser: argparse.ArgumentParser) -> None:
@@ -135,7 +212,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("-c", "--check-every", type=_COUNT, metavar="N", help="iterations between tests (100)")
 
     evaluate = command("evaluate", "Score trained weights on the test set.")
-    _add_job(evaluate, "the stack")
+    _add_job(evaluate, "the stack (the one in -F)")
     _add_untrained(evaluate)
     evaluate.add_argument(
         "-F", "--readout", type=Path, required=True, metavar="FILE", help="the read-out"
@@ -151,24 +228,29 @@ def build_parser() -> argparse.ArgumentParser:
     filters.add_argument("-M", "--model", help="not needed: the files hold the filters")
     _add_layer(filters)
     _add_output(filters)
+
+    _add_fit(command("fit", "Train a classifier on series, pictures or video, in one step."))
+    _add_predict(command("predict", "Name the class of each sample, as CSV."))
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    is_own = arguments.command in ("fit", "predict")
     try:
-        from convcp import commands  # Chainer and Numba take a second, which --help is spared
-
+        # Chainer and Numba take a second to import, which --help is spared.
+        commands = import_module("convcp.own_commands" if is_own else "convcp.commands")
         getattr(commands, arguments.command)(arguments)
     except InputError as error:
-        return _fail(str(error))
+        return _fail(str(error).replace("channel_axis=", "--channel-axis="))
     except MemoryError:
         return _fail("out of memory; use a smaller batch (-B) or fewer samples (-R)")
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}; check the path, its rights and the disk")
     except KeyboardInterrupt:
-        return _fail("stopped; the same command goes on from its last checkpoint", status=130)
+        resuming = "" if is_own else "; the same command goes on from its last checkpoint"
+        return _fail(f"stopped{resuming}", status=130)
     return 0
 
 

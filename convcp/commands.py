@@ -1,17 +1,13 @@
 """What each subcommand of `convcp` does with its parsed flags."""
 
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from convcp.datasets import load_dataset, read_labels
 from convcp.errors import InputError
-from convcp.models.description import network_from_dict
-from convcp.models.model import described_model, load_model
-from convcp.models.modern import MODERN
+from convcp.jobs import job_of, refuse_unused
 from convcp.training import finetuning, layerwise, layerwise_runs, pretraining
-from convcp.training.backends import build_stack
+from convcp.training.backends import require_stack
 from convcp.training.features import export_features
 from convcp.training.gpus import gpu_of_rank
 from convcp.training.ranks import Ranks, launched_processes, launched_ranks
@@ -30,35 +26,6 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _refuse_unused(arguments: Namespace, names: Sequence[str], reason: str) -> None:
-    for name in names:
-        value = getattr(arguments, name)
-        if value is not None and value is not False:
-            raise InputError(f"--{name.replace('_', '-')} has no effect {reason}; leave it out")
-
-
-def _job(arguments: Namespace) -> Job:
-    is_modern = arguments.model == MODERN and arguments.model_folder is None
-    if not is_modern:  # a wrong name is reported before any data is read
-        model = load_model(arguments.model, arguments.model_folder, arguments.hidden)
-    winner_ratio = arguments.wr
-    if winner_ratio is None:
-        files = (getattr(arguments, "readout", None), arguments.weights)
-        notes = [read_arrays(path)[1] for path in files if path is not None]
-        winner_ratio = next((n["winner_ratio"] for n in notes if "winner_ratio" in n), 0.0)
-    labels = None if arguments.labels is None else read_labels(arguments.labels)
-    data = load_dataset(arguments.data).subset(arguments.samples, labels)
-    if is_modern:  # trained weights keep their network, whatever the recipe is today
-        stored = arguments.weights and read_arrays(arguments.weights)[1].get("network")
-        if stored:
-            model = described_model(network_from_dict(stored))
-        else:
-            model = load_model(MODERN, picture=data.picture_shape)
-    return Job(
-        model, data, arguments.batch, winner_ratio, arguments.seed, arguments.backend, arguments.gpu
-    )
-
-
 def _job_on_trained_stack(arguments: Namespace) -> Job:
     """Random filters are used only when asked for."""
     if launched_processes() > 1:
@@ -66,14 +33,12 @@ def _job_on_trained_stack(arguments: Namespace) -> Job:
             f"only pretrain takes several processes; run {arguments.command} without mpiexec"
         )
     if arguments.untrained:
-        _refuse_unused(arguments, ["weights"], "with --untrained")
-    job = _job(arguments)
-    unnamed = arguments.weights is None and not arguments.untrained
-    if unnamed and build_stack(job, None)[0].count_params() > 0:
-        raise InputError(
-            f"{job.model.name} needs its stack's weights; give -W the {pretraining.STACK_FILE} "
-            "that pretrain wrote, or add --untrained for random filters"
-        )
+        refuse_unused(arguments, ["weights"], "with --untrained")
+    job = job_of(arguments)
+    if not arguments.untrained:
+        require_stack(job, arguments.weights)
+    if arguments.command != "features":
+        job.data.require_labels()
     return job
 
 
@@ -81,10 +46,10 @@ def _schedule(arguments: Namespace) -> Schedule:
     rate = RATE if arguments.rate is None else arguments.rate
     decay = arguments.weight_decay or 0.0
     if arguments.adam is not None:
-        _refuse_unused(arguments, ["rate"], "with Adam, whose rate follows -a")
+        refuse_unused(arguments, ["rate"], "with Adam, whose rate follows -a")
         optimizer = Optimizer("adam", arguments.adam, weight_decay=decay)
     elif arguments.adadelta:
-        _refuse_unused(arguments, ["rate"], "with AdaDelta")
+        refuse_unused(arguments, ["rate"], "with AdaDelta")
         optimizer = Optimizer("adadelta", weight_decay=decay)
     elif arguments.momentum:
         optimizer = Optimizer("momentum", rate, arguments.momentum, decay)
@@ -121,8 +86,8 @@ def pretrain(arguments: Namespace) -> None:
 def _pretrain(arguments: Namespace, ranks: Ranks | None) -> Record:
     schedule = _schedule(arguments)
     if arguments.weights is not None:
-        _refuse_unused(arguments, ["start"], "with -W")
-    job = _job(arguments)
+        refuse_unused(arguments, ["start"], "with -W")
+    job = job_of(arguments)
     if job.model.is_layerwise and arguments.iterations is None:
         schedule = replace(schedule, iterations_per_epoch=layerwise.ITERATIONS)
     if job.model.is_layerwise and ranks:
@@ -140,11 +105,11 @@ def _pretrain(arguments: Namespace, ranks: Ranks | None) -> Record:
 
 def finetune(arguments: Namespace) -> None:
     if arguments.converge:
-        _refuse_unused(arguments, _SCHEDULE_FLAGS, "with --converge")
+        refuse_unused(arguments, _SCHEDULE_FLAGS, "with --converge")
     schedule, output = _schedule(arguments), _output(arguments)
     job = _job_on_trained_stack(arguments)
     if job.model.is_layerwise:
-        _refuse_unused(arguments, _SCHEDULE_FLAGS, f"on {job.model.name}, whose read-out converges")
+        refuse_unused(arguments, _SCHEDULE_FLAGS, f"on {job.model.name}, whose read-out converges")
         record = layerwise_runs.finetune(job, output, arguments.weights, arguments.mse)
     elif arguments.converge:
         record = finetuning.converge(job, output, arguments.weights, arguments.mse)
@@ -174,7 +139,8 @@ def features(arguments: Namespace) -> None:
     job = _job_on_trained_stack(arguments)
     export = layerwise_runs.export_features if job.model.is_layerwise else export_features
     record = export(job, arguments.weights, _output(arguments))
-    print(f"The features ({record['backend']}) and labels are in {arguments.out}")
+    labels = "" if job.data.unlabelled else " and labels"
+    print(f"The features ({record['backend']}){labels} are in {arguments.out}")
 
 
 def filters(arguments: Namespace) -> None:

@@ -29,6 +29,8 @@ class Dataset:
     value_range: Range = (0.0, 255.0)  # the stored values that became 0 and 255
     unlabelled: str | None = field(default=None, repr=False)  # why all labels are 0, with no test
     remark: str | None = field(default=None, repr=False)  # for the user
+    whole: str | None = None  # a hash of all samples, where they came without a test part
+    is_selection: bool = False  # of the classes
 
     @property
     def picture_shape(self) -> tuple[int, int, int]:
@@ -115,7 +117,7 @@ class Dataset:
                 )
             if label in labels[:position]:
                 raise InputError(f"label {label} is listed twice; list each label once")
-        return self.with_classes([known[label] for label in labels])
+        return replace(self.with_classes([known[label] for label in labels]), is_selection=True)
 
     def with_classes(self, names: Sequence[str]) -> "Dataset":
         """Numbered as in `names`. Samples of other classes are left out."""

@@ -1,5 +1,6 @@
 """From a user's samples to a Dataset: channels first, on the 0–255 scale, classes numbered."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,15 @@ import numpy as np
 from convcp.datasets.dataset import Dataset, Range
 from convcp.datasets.layout import ChannelAxis, Layout, read_layout
 from convcp.datasets.pictures import Size
-from convcp.datasets.samples import TRAIN, Parts, Samples, class_names, hold_out, scored_part
+from convcp.datasets.samples import (
+    TRAIN,
+    Parts,
+    Samples,
+    class_names,
+    hold_out,
+    numbered_classes,
+    scored_part,
+)
 from convcp.datasets.values import Survey, chunks, survey
 from convcp.errors import InputError
 
@@ -31,23 +40,38 @@ def layout_of(samples: Samples, channel_axis: ChannelAxis) -> Layout:
     return read_layout(samples.x.shape, channel_axis, name=samples.source)
 
 
-def layouts_giving(samples: Samples, shape: tuple[int, ...]) -> list[Layout]:
-    """The ways to read the samples as (channels, …) of that `shape`, leaving aside axes of 1."""
+def layouts_giving(samples: Samples, clip: tuple[int, ...]) -> list[Layout]:
+    """The ways to read the samples as (channels, frames, height, width) of that size."""
     axes = [1] if samples.channels_first else [None, *range(1, samples.x.ndim)]
     layouts = [Layout(samples.x.shape[1:], axis) for axis in axes]
-    fitting = [
-        layout
-        for layout in layouts
-        if 1 <= len(layout.extent) <= 3 and layout.clip == Layout(shape, 1).clip
-    ]
-    return fitting[:1] if shape[0] == 1 else fitting
+    fitting = [layout for layout in layouts if 1 <= len(layout.extent) <= 3 and layout.clip == clip]
+    return fitting[:1] if clip[0] == 1 else fitting
+
+
+def conformed(samples: Samples, layout: Layout, channel_axis: ChannelAxis = "auto") -> np.ndarray:
+    """A view of the samples with their axes as in `layout`, a model's."""
+    if (
+        channel_axis == "auto"
+        and not samples.channels_first
+        and samples.x.shape[1:] == layout.shape
+    ):
+        return samples.x
+    fitting = layouts_giving(samples, layout.clip)
+    if channel_axis != "auto" or len(fitting) > 1:
+        fitting = [layout_of(samples, channel_axis)]
+    if not fitting or fitting[0].clip != layout.clip:
+        raise InputError(
+            f"{samples.source} has shape {samples.x.shape}, but the model takes "
+            f"{(len(samples.x), *layout.shape)}; give samples of that shape, along the first axis"
+        )
+    return layout.from_clips(fitting[0].as_clips(samples.x))
 
 
 def as_pictures(samples: Samples, reading: Reading) -> np.ndarray:
     """(sample, channel, row, column). A series is one row high."""
     known = []
     if reading.channel_axis == "auto" and reading.channels and reading.size:
-        known = layouts_giving(samples, (reading.channels, *reading.size))
+        known = layouts_giving(samples, (reading.channels, 1, *reading.size))
     layout = known[0] if len(known) == 1 else layout_of(samples, reading.channel_axis)
     if layout.clip[1] > 1:
         raise InputError(f"{samples.source} holds video; train on it with convcp fit")
@@ -78,28 +102,16 @@ def on_byte_scale(x: np.ndarray, source: str, known: Range | None) -> tuple[np.n
     return np.rint(scaled, out=scaled).astype(np.uint8) if is_whole else scaled, value_range
 
 
-def _numbered(samples: Samples, names: tuple[str, ...]) -> np.ndarray:
-    distinct, inverse = np.unique(samples.labels(), return_inverse=True)
-    numbers = {name: number for number, name in enumerate(names)}
-    try:
-        return np.array([numbers[name] for name in distinct.astype(str)], np.int32)[inverse]
-    except KeyError as error:
-        raise InputError(
-            f"{samples.source} has the class {str(error.args[0])!r}, which the training part "
-            "lacks; spell it alike in both, or remove it"
-        ) from error
-
-
 def own_dataset(name: str, parts: Parts, reading: Reading, hold_some_out: bool = True) -> Dataset:
     """Without a labelled test part, a fifth is held out; or all is tested, for a trained model."""
     train, test = parts[TRAIN], scored_part(parts)
     x, value_range = on_byte_scale(as_pictures(train, reading), train.source, reading.value_range)
-    names, remark = None, None
+    names = remark = whole = None
     if train.y is None:
         t = np.zeros(len(x), np.int32)
         arrays = x, t, x[:0], t[:0]
     else:
-        t = _numbered(train, names := class_names(train.y))
+        t = numbered_classes(train, names := class_names(train.y))
         if test is not None:
             reading = replace(reading, channels=x.shape[1], size=x.shape[2:])
             x_test = on_byte_scale(as_pictures(test, reading), test.source, value_range)[0]
@@ -108,16 +120,17 @@ def own_dataset(name: str, parts: Parts, reading: Reading, hold_some_out: bool =
                     f"{test.source} has samples of shape {x_test.shape[1:]}, but the training "
                     f"samples are {x.shape[1:]}; save both parts at one size"
                 )
-            arrays = x, t, x_test, _numbered(test, names)
-        elif hold_some_out:
-            held = hold_out(train.y)
-            arrays = x[~held], t[~held], x[held], t[held]
-            remark = held_out_remark(name, held)
+            arrays = x, t, x_test, numbered_classes(test, names)
         else:
+            whole = hashlib.sha256(np.ascontiguousarray(x).data).hexdigest()[:16]
             arrays = x, t, x, t
+            if hold_some_out:
+                held = hold_out(train.y)
+                arrays = x[~held], t[~held], x[held], t[held]
+                remark = held_out_remark(name, held)
     mean = arrays[0].mean(axis=0, dtype=np.float64).astype(np.float32)
     unlabelled = f"{train.source} {train.unlabelled_because}" if train.y is None else None
-    return Dataset(name, *arrays, mean, names, value_range, unlabelled, remark)
+    return Dataset(name, *arrays, mean, names, value_range, unlabelled, remark, whole)
 
 
 def held_out_remark(name: str, held: np.ndarray) -> str:

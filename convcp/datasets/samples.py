@@ -69,6 +69,18 @@ def class_names(y: np.ndarray) -> tuple[str, ...]:
     return tuple(sorted(names, key=int) if are_numbers(names) else names)
 
 
+def numbered_classes(samples: Samples, names: tuple[str, ...]) -> np.ndarray:
+    distinct, inverse = np.unique(samples.labels(), return_inverse=True)
+    numbers = {name: number for number, name in enumerate(names)}
+    try:
+        return np.array([numbers[name] for name in distinct.astype(str)], np.int32)[inverse]
+    except KeyError as error:
+        raise InputError(
+            f"{samples.source} has the class {str(error.args[0])!r}, which the training part "
+            "lacks; spell it alike in both, or remove it"
+        ) from error
+
+
 def are_numbers(names: list[str] | tuple[str, ...]) -> bool:
     return all(re.fullmatch(r"-?[0-9]+", name) for name in names)
 

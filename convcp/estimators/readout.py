@@ -19,7 +19,7 @@ from convcp.training.sampling import Stream
 IN_MEMORY = 2**25  # bytes of features, beyond which they go to a temporary file
 REHEARSED_ROWS = 1000
 REHEARSED_VALUES = 2**23
-STIFFNESS = 1.0
+STIFFNESS = 0.1  # higher suits shuffled batches a little better, and sorted ones much worse
 
 
 class StoredRows:

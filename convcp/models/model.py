@@ -30,6 +30,8 @@ class Model:
     new_stack: Callable[[Shape], chainer.Chain]  # from the pictures' shape
     new_readout: Callable[[tuple[int, ...], int], chainer.Chain]  # features' shape, classes
     network: Network | None = None  # the description, without which there are no kernels
+    hidden: int | None = None  # of a read-out that has such a setting
+    is_from_file: bool = False
 
     @property
     def is_layerwise(self) -> bool:
@@ -57,6 +59,7 @@ def _baseline_model(name: str, hidden: int) -> Model:
         _digest(f"{BASELINES[name]} {hidden}"),
         lambda picture: NoStack(),
         lambda features, n_classes: Baseline(BASELINES[name], hidden, n_classes),
+        hidden=hidden,
     )
 
 
@@ -91,6 +94,8 @@ def _file_model(path: Path, hidden: int) -> Model:
         _digest(f"{path.read_bytes()!r} {hidden}"),
         lambda picture: build("CP", True),  # a frozen stack is frozen by the training loop
         lambda features, n_classes: build("BP", hidden),
+        hidden=hidden,
+        is_from_file=True,
     )
 
 

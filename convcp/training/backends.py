@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 import convcp.add_forward_grad  # noqa: F401
 from convcp.devices import require_memory
+from convcp.errors import InputError
 from convcp.functions.convolution_2d_cp import Join, joined_by
 from convcp.kernels.cpu.stack import CpuStack, working_memory
 from convcp.models.description import DECAY
@@ -49,8 +50,16 @@ def build_stack(job: Job, weights: Path | None) -> tuple[chainer.Chain, tuple[in
         else:
             shape = network.feature_shape(picture)
     if weights is not None:
-        load_weights(stack, weights, f"the stack of {job.model.name}")
+        load_weights(stack, weights, f"the stack of {job.model.name}", is_stack=True)
     return stack, shape
+
+
+def require_stack(job: Job, weights: Path | None) -> None:
+    if weights is None and build_stack(job, None)[0].count_params() > 0:
+        raise InputError(
+            f"{job.model.name} needs its stack's weights; give -W the model_fin.h5 that pretrain "
+            "wrote, or add --untrained for random filters"
+        )
 
 
 def require_graph_memory(job: Job, forward: Callable[[np.ndarray], Any]) -> None:
@@ -173,4 +182,5 @@ def make_backend(job: Job, stack: chainer.Chain, optimizer: Optimizer | None = N
 
 def announce(job: Job, task: str, backend: str) -> str:
     where = f"GPU {job.gpu}" if job.gpu >= 0 else "the CPU"
-    return f"{task} {job.model.name} on {job.data.name}, with the {backend} on {where}."
+    line = f"{task} {job.model.name} on {job.data.name}, with the {backend} on {where}."
+    return f"{job.data.remark}\n{line}" if job.data.remark else line

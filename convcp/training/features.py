@@ -75,8 +75,8 @@ def export_features(job: Job, stack_file: Path | None, output: Output) -> Record
     stack, shape = build_stack(job, stack_file)
     backend = make_backend(job, stack)
     data = job.data
-    parts = {"train": (data.x_train, data.t_train), "test": (data.x_test, data.t_test)}
-    files = {part: (f"features_{part}.npz", f"labels_{part}.npy") for part in parts}
+    parts, kinds = data.parts(), 1 if data.unlabelled else 2
+    files = {part: (f"features_{part}.npz", f"labels_{part}.npy")[:kinds] for part in parts}
     settings = {"command": "features", **job.settings(), "backend": backend.name}
     settings["stack"] = fingerprint(backend.weights())
 
@@ -93,8 +93,9 @@ def export_features(job: Job, stack_file: Path | None, output: Output) -> Record
                 kept[part].sort_indices()
                 contents = io.BytesIO(), io.BytesIO()
                 save_npz(contents[0], kept[part])
-                np.save(contents[1], labels)
-                for name, content in zip(files[part], contents, strict=True):
+                if labels is not None:
+                    np.save(contents[1], labels)
+                for name, content in zip(files[part], contents, strict=False):
                     write_atomically(output.folder / name, content.getvalue())
 
         results = {"model": job.model.name, "dataset": data.name, "backend": backend.name}

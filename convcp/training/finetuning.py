@@ -18,8 +18,8 @@ from convcp.training.losses import cross_entropy, error_rate, squared_error
 from convcp.training.runs import Output, Record, Run
 from convcp.training.sampling import Stream, batch_indices, seeded
 from convcp.training.settings import Job, Optimizer, Schedule
-from convcp.training.snapshots import READOUT, STACK, Snapshots
-from convcp.training.storage import Arrays, arrays_of, fingerprint, load_weights, write_arrays
+from convcp.training.snapshots import READOUT, STACK, Snapshots, write_chains
+from convcp.training.storage import Arrays, arrays_of, fingerprint, load_weights
 
 RESULT_FILE = "result.json"
 READOUT_FILE = "model_fin_bp_ft.h5"
@@ -87,14 +87,9 @@ class _Network:
             "dataset": job.data.name,
             "backend": classifier.name,
         }
-        notes = {"model": job.model.name, "winner_ratio": job.winner_ratio}
-
-        def write() -> None:
-            for chain, name in files.items():
-                on = {"stack": fingerprint(chains[STACK])} if chain == READOUT else {}
-                write_arrays(run.output.folder / name, chains[chain], notes | on)
-
-        return run.finish(write, results | more)
+        return run.finish(
+            lambda: write_chains(run.output.folder, files, chains, job.notes()), results | more
+        )
 
 
 class _WithCurve:
@@ -143,11 +138,11 @@ def finetune(
         mse=mse,
         check_every=check_every,
     )
-    samples, tracked = len(job.data.t_train), _WithCurve(classifier)
+    samples, tracked, notes = len(job.data.t_train), _WithCurve(classifier), job.notes()
 
     def step(done: int) -> str | None:
         classifier.step(batch_indices(samples, job.batch, job.seed, Stream.FINETUNING, done), done)
-        snapshots.take(schedule, done + 1, classifier.chains, output.folder, files)
+        snapshots.take(schedule, done + 1, classifier.chains, output.folder, files, notes)
         if (done + 1) % check_every:
             return None
         error = error_rate(classifier.test_scores(), job.data.t_test)
@@ -212,8 +207,7 @@ def _only_linear_layer(readout: chainer.Chain) -> chainer.links.Linear | None:
         return layers[0] if np.allclose(readout(probe).array, layers[0](probe).array) else None
 
 
-def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Record:
-    """Score trained weights on the test set."""
+def _trained(job: Job, stack_file: Path | None, readout_file: Path) -> tuple[_Network, Classifier]:
     network = _Network(job, stack_file, readout_file)
     stack = fingerprint(arrays_of(network.stack))
     if network.readout_notes.get("stack", stack) != stack:
@@ -221,7 +215,19 @@ def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Pa
             f"{readout_file} was trained on another stack than {stack_file or 'this one'}; "
             f"give -W the one it was trained on, which is {TUNED_STACK_FILE} after a run without -n"
         )
-    classifier = network.classifier(True, Optimizer(), mse=False)
+    return network, network.classifier(True, Optimizer(), mse=False)
+
+
+def test_scores(
+    job: Job, output: Output, stack_file: Path | None, readout_file: Path
+) -> np.ndarray:
+    """Each class's score for each test picture."""
+    return _trained(job, stack_file, readout_file)[1].test_scores(output)
+
+
+def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Record:
+    """Score trained weights on the test set."""
+    network, classifier = _trained(job, stack_file, readout_file)
     with Run(output, RESULT_FILE, network.settings("evaluate", classifier), []) as run:
         if run.finished:
             return run.finished

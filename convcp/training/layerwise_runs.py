@@ -2,7 +2,7 @@
 
 import io
 import math
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,8 @@ from convcp.training.losses import error_rate, squared_error, squared_hinge
 from convcp.training.pretraining import STACK_FILE
 from convcp.training.runs import Output, Record, Run
 from convcp.training.settings import Job, Schedule
-from convcp.training.snapshots import STACK, Chains, Snapshots
-from convcp.training.storage import arrays_of, fingerprint, load_weights, write_arrays
+from convcp.training.snapshots import READOUT, STACK, Chains, Snapshots, write_chains
+from convcp.training.storage import fingerprint, load_weights
 
 
 def _network(job: Job) -> Network:
@@ -64,9 +64,14 @@ class _Frozen:
         with output.progress(f"{part} features", len(pictures), "pictures") as bar:
             return margin.all_features(features, pictures, self.job.batch, bar.update)
 
-    def score(self, W: np.ndarray, b: np.ndarray, mirrors: bool, output: Output) -> Record:
+    def test_scores(
+        self, W: np.ndarray, b: np.ndarray, mirrors: bool, output: Output
+    ) -> np.ndarray:
         features, data = margin.mirrored(self.features) if mirrors else self.features, self.job.data
-        scores = self.rows(lambda x: margin.scores(features(x), W, b), data.x_test, "test", output)
+        return self.rows(lambda x: margin.scores(features(x), W, b), data.x_test, "test", output)
+
+    def score(self, W: np.ndarray, b: np.ndarray, mirrors: bool, output: Output) -> Record:
+        scores, data = self.test_scores(W, b, mirrors, output), self.job.data
         return {
             "test_error": error_rate(scores, data.t_test),
             "top5_error": error_rate(scores, data.t_test, top=5),
@@ -106,14 +111,14 @@ def pretrain(
         "start": fingerprint(learner.state()) if start else "data" if from_data else "random",
     }
     whole = replace(schedule, epochs=schedule.epochs * len(network.stages))
-    notes = {"model": job.model.name, "network": asdict(network)}
+    files, notes = {STACK: STACK_FILE}, job.notes()
 
     def step(done: int) -> str:
         stage, iteration = divmod(done, schedule.iterations)
         if iteration == 0 and start is None:
             learner.prepare(stage, pictures, job.inputs, job.seed, from_data, job.batch)
         learner.step_on_sample(stage, pictures, job.inputs, job.seed, done, job.batch, rate, rho)
-        snapshots.take(whole, done + 1, chains, output.folder, {STACK: STACK_FILE}, notes)
+        snapshots.take(whole, done + 1, chains, output.folder, files, notes)
         return f"stage {stage + 1}"
 
     with Run(output, "pretrain.json", settings, [STACK_FILE]) as run:
@@ -122,9 +127,7 @@ def pretrain(
         output.say(announce(job, "Pre-training", learner.name))
         run.loop("competing", whole.iterations, learner, step)
         results = {"model": job.model.name, "dataset": job.data.name, "backend": learner.name}
-        return run.finish(
-            lambda: write_arrays(output.folder / STACK_FILE, learner.state(), notes), results
-        )
+        return run.finish(lambda: write_chains(output.folder, files, chains(), notes), results)
 
 
 def finetune(job: Job, output: Output, stack_file: Path | None, mse: bool = False) -> Record:
@@ -153,16 +156,17 @@ def finetune(job: Job, output: Output, stack_file: Path | None, mse: bool = Fals
             )
 
         layer = _network(job).readout
-        arrays = {f"{layer}/W": W, f"{layer}/b": b}
-        notes = {"model": job.model.name, "stack": stack.fingerprint, "mirrored": mirrors}
+        chains = {STACK: stack.learner.state(), READOUT: {f"{layer}/W": W, f"{layer}/b": b}}
+        files, notes = {READOUT: READOUT_FILE}, job.notes() | {"mirrored": mirrors}
         results = stack.score(W, b, mirrors, output) | {"leave_one_out_losses": losses}
-        return run.finish(
-            lambda: write_arrays(output.folder / READOUT_FILE, arrays, notes), results
-        )
+        return run.finish(lambda: write_chains(output.folder, files, chains, notes), results)
 
 
-def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Record:
-    stack = _Frozen(job, stack_file)
+def _trained_readout(
+    stack: _Frozen, stack_file: Path | None, readout_file: Path
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """W, b, and whether they take mirrored features."""
+    job = stack.job
     readout = job.model.new_readout(stack.shape, job.data.n_classes)
     notes = load_weights(readout, readout_file, f"the read-out of {job.model.name}")
     if notes.get("stack") != stack.fingerprint:
@@ -170,20 +174,33 @@ def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Pa
             f"{readout_file} was trained on another stack than {stack_file or 'this one'}; "
             "give -W the one it was trained on"
         )
-    settings = stack.settings("evaluate", readout=fingerprint(arrays_of(readout)))
+    return readout.linear.W.array, readout.linear.b.array, bool(notes.get("mirrored"))
+
+
+def test_scores(
+    job: Job, output: Output, stack_file: Path | None, readout_file: Path
+) -> np.ndarray:
+    """Each class's score for each test picture."""
+    stack = _Frozen(job, stack_file)
+    return stack.test_scores(*_trained_readout(stack, stack_file, readout_file), output)
+
+
+def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Record:
+    stack = _Frozen(job, stack_file)
+    W, b, mirrors = _trained_readout(stack, stack_file, readout_file)
+    settings = stack.settings("evaluate", readout=fingerprint({"W": W, "b": b}))
     with Run(output, RESULT_FILE, settings, []) as run:
         if run.finished:
             return run.finished
         output.say(announce(job, "Evaluating", stack.learner.name))
-        W, b = readout.linear.W.array, readout.linear.b.array
-        return run.finish(lambda: None, stack.score(W, b, bool(notes.get("mirrored")), output))
+        return run.finish(lambda: None, stack.score(W, b, mirrors, output))
 
 
 def export_features(job: Job, stack_file: Path | None, output: Output) -> Record:
     """Write `features_PART.npy`, which is dense, and `labels_PART.npy`."""
     data, stack = job.data, _Frozen(job, stack_file)
-    parts = {"train": (data.x_train, data.t_train), "test": (data.x_test, data.t_test)}
-    names = [f"{kind}_{part}.npy" for part in parts for kind in ("features", "labels")]
+    parts, kinds = data.parts(), ("features",) if data.unlabelled else ("features", "labels")
+    names = [f"{kind}_{part}.npy" for part in parts for kind in kinds]
     with Run(output, "features.json", stack.settings("features"), names) as run:
         if run.finished:
             return run.finished
@@ -192,7 +209,7 @@ def export_features(job: Job, stack_file: Path | None, output: Output) -> Record
         output.say(announce(job, "Computing the features of", stack.learner.name))
         arrays = []
         for part, (pictures, labels) in parts.items():
-            arrays += [stack.rows(stack.features, pictures, part, output), labels]
+            arrays += [stack.rows(stack.features, pictures, part, output), labels][: len(kinds)]
 
         def write() -> None:
             for name, array in zip(names, arrays, strict=True):

@@ -10,8 +10,8 @@ from convcp.training.ranks import Ranks
 from convcp.training.runs import Output, Record, Run
 from convcp.training.sampling import Stream, batch_indices
 from convcp.training.settings import RHO, Job, Schedule
-from convcp.training.snapshots import STACK, Snapshots
-from convcp.training.storage import arrays_of, fingerprint, write_arrays
+from convcp.training.snapshots import STACK, Chains, Snapshots, write_chains
+from convcp.training.storage import arrays_of, fingerprint
 
 STACK_FILE = "model_fin.h5"
 
@@ -45,7 +45,7 @@ def pretrain(
         raise InputError(f"{job.model.name} has no competitive layers; train it with finetune")
     snapshots.check({STACK: initial})
     backend = make_backend(job, stack, schedule.optimizer)
-    data = job.data
+    data, files, notes = job.data, {STACK: STACK_FILE}, job.notes()
     settings = {
         "command": "pretrain",
         **job.settings(),
@@ -71,19 +71,12 @@ def pretrain(
         if ranks:
             ranks.lead(settings, done, backend)
 
+    def chains() -> Chains:
+        return {STACK: backend.weights()}
+
     def step(done: int) -> None:
         learn(done)
-        snapshots.take(
-            schedule,
-            done + 1,
-            lambda: {STACK: backend.weights()},
-            output.folder,
-            {STACK: STACK_FILE},
-        )
-
-    def write_stack() -> None:
-        notes = {"model": job.model.name, "winner_ratio": job.winner_ratio}
-        write_arrays(output.folder / STACK_FILE, backend.weights(), notes)
+        snapshots.take(schedule, done + 1, chains, output.folder, files, notes)
 
     with Run(output, "pretrain.json", settings, [STACK_FILE]) as run:
         if run.finished:
@@ -94,4 +87,4 @@ def pretrain(
             output.say(f"{ranks.size} processes share each batch.")
         run.loop("competing", schedule.iterations, backend, step, on_start=lead)
         results = {"model": job.model.name, "dataset": data.name, "backend": backend.name}
-        return run.finish(write_stack, results)
+        return run.finish(lambda: write_chains(output.folder, files, chains(), notes), results)

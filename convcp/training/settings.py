@@ -1,6 +1,6 @@
 """What to train, on what, and for how long."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import chainer
@@ -12,6 +12,7 @@ from convcp.devices import describe_gpu
 from convcp.errors import InputError
 from convcp.models.model import Model
 from convcp.training.gpus import gpu_device
+from convcp.training.storage import ATTACHED, Notes
 
 RATE = 0.01
 RHO = 0.01
@@ -74,9 +75,13 @@ class Job:
         if self.model.is_layerwise and self.winner_ratio:
             raise InputError(f"{self.model.name} takes no winner ratio; leave out -w")
 
+    @property
+    def _subtracts_mean(self) -> bool:
+        return self.model.network is None or self.model.network.subtracts_mean_picture
+
     def inputs(self, pictures: np.ndarray) -> np.ndarray:
         """Pictures on the 0–255 scale, as the stack takes them."""
-        if self.model.network is None or self.model.network.subtracts_mean_picture:
+        if self._subtracts_mean:
             return self.data.scale(pictures)
         return np.divide(pictures, WHITE, dtype=np.float32)
 
@@ -93,6 +98,24 @@ class Job:
         if obstacle and self.backend == "kernels":
             raise InputError(f"the kernels don't cover {obstacle}; leave out --backend kernels")
         return not obstacle and self.backend != "graph"
+
+    def notes(self) -> Notes:
+        """What a weight file carries, so that nothing must be repeated to use it."""
+        model, data = self.model, self.data
+        network: Notes = {"hidden": model.hidden, "from_model_file": model.is_from_file}
+        if model.network is not None:
+            network = {"network": asdict(model.network)}
+        return {
+            "model": model.name,
+            **network,
+            "winner_ratio": self.winner_ratio,
+            "picture": data.picture_shape,
+            "value_range": data.value_range,
+            "classes": data.classes,
+            "selected": data.is_selection,
+            "whole": data.whole,
+            ATTACHED: {"mean": data.mean} if self._subtracts_mean else {},
+        }
 
     def settings(self) -> dict[str, Any]:
         """What decides the result. The device doesn't: a run may move between devices."""

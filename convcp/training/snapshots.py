@@ -7,11 +7,12 @@ from pathlib import Path
 from convcp.errors import InputError
 from convcp.plots import save_filters
 from convcp.training.settings import Schedule
-from convcp.training.storage import Arrays, Notes, write_arrays
+from convcp.training.storage import ATTACHED, Arrays, Notes, fingerprint, prefixed, write_arrays
 
 # The original's names for the two chains, as in `-K model.conv2` and `-K fc.conv1`.
 STACK, READOUT = "model", "fc"
 Chains = Mapping[str, Arrays]
+_OF_LABELS = ("classes", "selected", "whole")  # notes that mean nothing to a stack
 
 
 def find_filters(chains: Chains, layer: str | None) -> Arrays:
@@ -38,6 +39,17 @@ def draw_filters(chains: Chains, layer: str | None, folder: Path, suffix: str = 
     return paths
 
 
+def write_chains(folder: Path, names: Mapping[str, str], chains: Chains, notes: Notes) -> None:
+    """Write the chains that `names` has a file's name for, with a job's `notes`."""
+    for chain, name in names.items():
+        if chain == READOUT:
+            attached = notes[ATTACHED] | prefixed("stack", chains[STACK])
+            own = notes | {"stack": fingerprint(chains[STACK]), ATTACHED: attached}
+        else:
+            own = {key: note for key, note in notes.items() if key not in _OF_LABELS}
+        write_arrays(folder / name, chains[chain], own)
+
+
 @dataclass(frozen=True)
 class Snapshots:
     save_every: int | None = None  # epochs
@@ -55,12 +67,12 @@ class Snapshots:
         chains: Callable[[], Chains],
         folder: Path,
         final_names: Mapping[str, str],
-        notes: Notes | None = None,
+        notes: Notes,
     ) -> None:
         """Files are named as the final ones, with the epoch in place of "fin"."""
         epoch = f"{done // schedule.iterations_per_epoch:04d}"
         if schedule.ends_epoch(done, self.save_every):
-            for chain, name in final_names.items():
-                write_arrays(folder / name.replace("fin", epoch), chains()[chain], notes or {})
+            names = {chain: name.replace("fin", epoch) for chain, name in final_names.items()}
+            write_chains(folder, names, chains(), notes)
         if schedule.ends_epoch(done, self.picture_every):
             draw_filters(chains(), self.layer, folder, f"_{epoch}")

@@ -20,6 +20,9 @@ from convcp.files import write_atomically
 
 FORMAT_VERSION = 1  # The original's files have none, and are read as version 1 without notes.
 
+# The note that holds arrays. They lie in the group "_attached", which Chainer's loader skips.
+ATTACHED = "attached"
+
 Arrays = dict[str, np.ndarray]  # by path, such as "conv2/W"
 Notes = dict[str, Any]
 
@@ -55,7 +58,8 @@ def write_arrays(path: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise InputError(f"training diverged, and {name} is no longer finite; lower the rate")
-    content = io.BytesIO()
+    content, notes = io.BytesIO(), dict(notes)
+    arrays = arrays | prefixed(f"_{ATTACHED}", notes.pop(ATTACHED, {}))
     with h5py.File(content, "w") as file:
         file.attrs.update(format_version=FORMAT_VERSION, notes=json.dumps(notes))
         file.update(arrays)
@@ -81,12 +85,20 @@ def read_arrays(path: Path, remedy: str = "copy or train it again") -> tuple[Arr
     for name, array in arrays.items():
         if array.dtype.kind not in "fiub" or not np.isfinite(array).all():
             raise InputError(f"{name} in {path} holds NaN, infinity or no numbers; {remedy}")
-    return arrays, notes
+    if attached := under(f"_{ATTACHED}", arrays):
+        notes[ATTACHED] = attached
+    return {n: a for n, a in arrays.items() if not n.startswith(f"_{ATTACHED}/")}, notes
 
 
-def load_weights(chain: chainer.Chain, path: Path, role: str) -> Notes:
+def attached_stack(notes: Notes) -> Arrays:
+    """A read-out's file has a copy of its stack, so that it is a whole model."""
+    return under("stack", notes.get(ATTACHED, {}))
+
+
+def load_weights(chain: chainer.Chain, path: Path, role: str, is_stack: bool = False) -> Notes:
     """Fill every parameter of `chain` from the file, which must hold nothing else."""
     arrays, notes = read_arrays(path)
+    arrays = (is_stack and attached_stack(notes)) or arrays
     expected = arrays_of(chain)
     remedy = "give the -M and -D that it was trained with, the stack to -W and the read-out to -F"
     if arrays.keys() != expected.keys():
