@@ -19,7 +19,15 @@ from convcp.datasets.layout import Layout
 from convcp.datasets.loading import DATASET_NAMES, as_parts, find_data, name_of
 from convcp.datasets.own import Reading, conformed, held_out_remark, layout_of, on_byte_scale
 from convcp.datasets.pictures import read_pictures
-from convcp.datasets.samples import TEST, TRAIN, Samples, hold_out, numbered_classes, scored_part
+from convcp.datasets.samples import (
+    NO_LABELS,
+    TEST,
+    TRAIN,
+    Samples,
+    hold_out,
+    numbered_classes,
+    scored_part,
+)
 from convcp.errors import InputError
 from convcp.estimators import CompetitiveClassifier, CompetitiveFeatures
 from convcp.estimators.samples import Source
@@ -59,8 +67,10 @@ def fit(arguments: Namespace) -> None:
     jobs.refuse_size_of_arrays(arguments, train.files)
     layout = layout_of(train, arguments.channel_axis)
     X, y, X_test, y_test = Source(train.x, train.source), train.y, None, None
+    if train.unlabelled_because != NO_LABELS:
+        raise InputError(f"{train.source} {train.unlabelled_because}")
     if y is None:
-        output.say(f"{train.source} {train.unlabelled_because}. Only the filters are learned.")
+        output.say(f"{train.source} has no labels, so only the filters are learned.")
     elif test is not None:
         X_test, y_test = Source(conformed(test, layout), test.source), test.labels()
         numbered_classes(test, tuple(np.unique(y).astype(str)))
@@ -92,7 +102,7 @@ def fit(arguments: Namespace) -> None:
             record = run.finish(lambda: model.save(output.folder / MODEL_FILE), results)
     if "test_error" in record:
         print(f"Test error {record['test_error']:.2f} % on {record['test_samples']:,} samples")
-    print(f"The model is in {output.folder / MODEL_FILE}")
+    print(f"The {'stack' if y is None else 'classifier'} is in {output.folder / MODEL_FILE}")
 
 
 def _samples_in(specs: Sequence[str], layout: Layout, part: str) -> Samples:
@@ -139,7 +149,7 @@ def _estimator_scores(arguments: Namespace) -> tuple[Samples, Sequence[Any], np.
     model = CompetitiveClassifier.load(arguments.readout).set_params(verbose=not arguments.quiet)
     layout, (low, high, _) = model.preprocessing_.layout, model.preprocessing_.values
     samples = _samples_in(arguments.data, layout, TEST)
-    if samples.files and samples.x.dtype == np.uint8 and (low < 0 or high > 255):
+    if samples.files and (low < 0 or high > 255) and 0 <= samples.x.min() <= samples.x.max() <= 255:
         raise InputError(
             f"{arguments.readout} was fitted on values from {low:g} to {high:g}, and picture files "
             "are read as 0 to 255; give an .npy that is scaled as the training data was"

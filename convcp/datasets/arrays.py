@@ -49,8 +49,8 @@ def _medmnist_channels_first(x: np.ndarray) -> np.ndarray:
 
 def _parts(names: list[str], read: Callable[[str], np.ndarray], source: Path) -> Parts:
     roles, parts, is_medmnist = _by_role(names, source), {}, set(names) >= _MEDMNIST
-    if len(names) == 1:
-        roles = {(TRAIN, "x"): names[0]}
+    if names == ["arr_0"]:  # as numpy.savez calls an array without a name
+        roles = {(TRAIN, "x"): "arr_0"}
     if (TRAIN, "x") not in roles:
         return {}
     for part, role in roles:

@@ -47,7 +47,7 @@ def picture_files(path: Path) -> list[Path]:
     """All pictures in and below a folder, or the one that `path` is."""
     if path.is_dir():
         return _walk(path).files()
-    return [path] if path.suffix.lower() in SUFFIXES else []
+    return [path] if path.is_file() and path.suffix.lower() in SUFFIXES else []
 
 
 def _unwrapped(tree: _Tree, classes: frozenset[str] = frozenset()) -> _Tree:

@@ -133,7 +133,7 @@ def _load_folder(folder: Path, reading: Reading) -> Dataset | Parts:
             f"{folder} holds CIFAR-10's Python version, and pickles are never loaded; "
             f"put {cifar.ARCHIVE} there, or give the name cifar10 to download it"
         )
-    if parts := read_folder(folder, reading.size, reading.channels) or read_array_folder(folder):
+    if parts := read_array_folder(folder) or read_folder(folder, reading.size, reading.channels):
         return parts
     raise InputError(
         f"{folder} holds neither MNIST-format files ({mnist.FILES[0]}, …), CIFAR-10's "

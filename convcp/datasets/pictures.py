@@ -29,7 +29,8 @@ _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        # Given a path, Pillow maps a plain TIFF, and garbles it if its orientation is sideways.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
             yield image
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} has too many pixels; scale it down, or remove it") from error

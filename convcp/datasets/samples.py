@@ -15,6 +15,7 @@ PART_NAMES = {
     **dict.fromkeys(("test", "testing"), TEST),
 }
 HELD_OUT_SHARE = 0.2
+NO_LABELS = "has no labels; give a folder for each class, or labels with -T"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,7 @@ class Samples:
     source: str  # for messages
     channels_first: bool = False  # the format says so; else the user does
     files: list[Path] | None = None
-    unlabelled_because: str = "has no labels; give a folder for each class, or labels with -T"
+    unlabelled_because: str = NO_LABELS
 
     def __post_init__(self) -> None:
         if self.x.ndim < 2 or not self.x.size:

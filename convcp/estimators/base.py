@@ -222,6 +222,8 @@ class CompetitiveEstimator(BaseEstimator):
         self.preprocessing_ = Preprocessing(
             layout, Survey(**notes["values"]), **under("scaling", arrays)
         )
+        if {len(array) for array in under("scaling", arrays).values()} != {layout.channels}:
+            raise InputError(f"the scaling in {source} doesn't fit its samples; save it again")
         self.stack_ = stack.checked(source)
         self.n_iter_, self.seed_ = notes["iterations"], notes["seed"]
 
@@ -236,7 +238,10 @@ class CompetitiveEstimator(BaseEstimator):
         """The estimator that `save` wrote. A classifier's file also loads as its features."""
         arrays, notes = read_arrays(Path(path), "copy or save it again")
         if notes.get("estimator") not in (cls._saved_as, "CompetitiveClassifier"):
-            raise InputError(f"{path} holds no {cls._saved_as}; give the file that its save wrote")
+            cause = "was fitted without labels" if "estimator" in notes else "is no saved estimator"
+            raise InputError(
+                f"{path} {cause}; give a file that {cls._saved_as}.save or convcp fit wrote"
+            )
         if (version := notes.get("estimator_version")) != ESTIMATOR_VERSION:
             raise InputError(f"{path} has estimator version {version}; upgrade convcp to read it")
         try:

@@ -43,6 +43,7 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         As for `CompetitiveFeatures`.
     """
 
+    readout_: Readout
     _saved_as = "CompetitiveClassifier"
     _parameter_constraints: ClassVar[dict] = {
         **CompetitiveEstimator._parameter_constraints,
@@ -134,7 +135,7 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         new.classes_, new.mirror_ = classes, new._mirroring_helps(samples, labels)
         blank = Readout.blank(len(classes), new.stack_.width(samples.layout))
         new.readout_ = new._taught(blank, samples, labels)
-        vars(self).update(vars(new))
+        self.__dict__.update(new.__dict__)
         return self
 
     def _mirroring_helps(self, samples: Any, labels: np.ndarray) -> bool:
@@ -180,7 +181,8 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         super()._restore(arrays, notes, source)
         self.classes_ = np.array(notes["classes"], notes["class_type"])
         self.mirror_, self.readout_ = notes["mirror"], Readout(**under("readout", arrays))
-        if self.coef_.shape != (len(self.classes_), self.stack_.width(self.preprocessing_.layout)):
+        shape = len(self.classes_), self.stack_.width(self.preprocessing_.layout)
+        if (self.coef_.shape, self.intercept_.shape) != (shape, shape[:1]):
             raise InputError(f"the read-out in {source} doesn't fit its network; save it again")
 
 

@@ -153,7 +153,8 @@ class Stack:
         A stack without weights first gets its `start`.
         """
         self._require_memory(batch)
-        chain, pictures, is_new = self.chain(seed), windows, not self.weights
+        chain, is_new = self.chain(seed), not self.weights
+        pictures: Any = windows  # the learners ask no more of an array than it offers
         if self.network.layerwise:
             learner, stages = layerwise.KernelLearner(chain, self.picture), len(self.network.stages)
             for stage in range(stages):

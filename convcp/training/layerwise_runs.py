@@ -209,7 +209,9 @@ def export_features(job: Job, stack_file: Path | None, output: Output) -> Record
         output.say(announce(job, "Computing the features of", stack.learner.name))
         arrays = []
         for part, (pictures, labels) in parts.items():
-            arrays += [stack.rows(stack.features, pictures, part, output), labels][: len(kinds)]
+            arrays.append(stack.rows(stack.features, pictures, part, output))
+            if labels is not None:
+                arrays.append(labels)
 
         def write() -> None:
             for name, array in zip(names, arrays, strict=True):
