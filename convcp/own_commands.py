@@ -23,7 +23,9 @@ from convcp.datasets.samples import (
     NO_LABELS,
     TEST,
     TRAIN,
+    Parts,
     Samples,
+    class_names,
     hold_out,
     numbered_classes,
     scored_part,
@@ -39,6 +41,8 @@ from convcp.training.storage import ATTACHED, read_arrays
 
 MODEL_FILE = "model.h5"
 PREDICTIONS_FILE = "predictions.csv"
+
+Labelled = tuple[Source, np.ndarray | None]
 
 
 def _reading_for(layout: Layout) -> Reading:
@@ -56,28 +60,35 @@ def _digest(sources: Sequence[Source], labels: Sequence[np.ndarray | None]) -> s
     return digest.hexdigest()[:16]
 
 
-def fit(arguments: Namespace) -> None:
-    """Without labels, only the features are learned."""
-    name, output = (
-        name_of(arguments.data),
-        Output(arguments.out, arguments.overwrite, arguments.quiet),
-    )
-    parts = as_parts(find_data(arguments.data, Reading(arguments.size), arguments.targets))
+def _divided(
+    parts: Parts, layout: Layout, name: str, output: Output
+) -> tuple[Labelled, Labelled | None]:
+    """What to train on, and what to score. Rows of a mapped array are not copied."""
     train, test = parts[TRAIN], scored_part(parts)
-    jobs.refuse_size_of_arrays(arguments, train.files)
-    layout = layout_of(train, arguments.channel_axis)
-    X, y, X_test, y_test = Source(train.x, train.source), train.y, None, None
+    whole, y = Source(train.x, train.source), train.y
     if train.unlabelled_because != NO_LABELS:
         raise InputError(f"{train.source} {train.unlabelled_because}")
     if y is None:
         output.say(f"{train.source} has no labels, so only the filters are learned.")
     elif test is not None:
-        X_test, y_test = Source(conformed(test, layout), test.source), test.labels()
-        numbered_classes(test, tuple(np.unique(y).astype(str)))
+        numbered_classes(test, class_names(y))  # refuses classes that can't be learned
+        return (whole, y), (Source(conformed(test, layout), test.source), test.labels())
     elif (held := hold_out(y)).any():
         output.say(held_out_remark(name, held))
         X, X_test = (Source(train.x, train.source, np.flatnonzero(rows)) for rows in (~held, held))
-        y, y_test = y[~held], y[held]
+        return (X, y[~held]), (X_test, y[held])
+    return (whole, y), None
+
+
+def fit(arguments: Namespace) -> None:
+    """Without labels, only the features are learned."""
+    name = name_of(arguments.data)
+    output = Output(arguments.out, arguments.overwrite, arguments.quiet)
+    parts = as_parts(find_data(arguments.data, Reading(arguments.size), arguments.targets))
+    jobs.refuse_size_of_arrays(arguments, parts[TRAIN].files)
+    layout = layout_of(parts[TRAIN], arguments.channel_axis)
+    (X, y), scored = _divided(parts, layout, name, output)
+    X_test, y_test = scored or (None, None)
     more = None
     if arguments.unlabelled is not None:
         samples = _samples_in([arguments.unlabelled], layout, TRAIN)

@@ -16,7 +16,7 @@ CHUNK_VALUES = 2**19
 class Survey(NamedTuple):
     low: float
     high: float
-    levels: Levels  # "0-255" means whole numbers; "0-1" means that some are not
+    levels: Levels  # "0-255" means whole numbers; "0-1" is never said of integers
 
 
 def chunks(shape: tuple[int, ...], read: Callable[[slice], np.ndarray]) -> Iterator[np.ndarray]:
@@ -26,11 +26,12 @@ def chunks(shape: tuple[int, ...], read: Callable[[slice], np.ndarray]) -> Itera
 
 def survey(parts: Iterable[np.ndarray], source: str) -> Survey:
     """Refuses values that are not finite numbers."""
-    low, high, whole = math.inf, -math.inf, True
+    low, high, whole, integers = math.inf, -math.inf, True, True
     for part in parts:
         least, most = finite_range(part, source)
         low, high = min(low, least), max(high, most)
+        integers = part.dtype.kind in "iu"
         whole = whole and (part.dtype.kind != "f" or np.array_equal(part, np.rint(part)))
     if low >= 0 and whole and 1 < high <= 255:
         return Survey(low, high, "0-255")
-    return Survey(low, high, "0-1" if low >= 0 and not whole and high <= 1 else "other")
+    return Survey(low, high, "0-1" if low >= 0 and high <= 1 and not integers else "other")

@@ -118,7 +118,7 @@ class CompetitiveEstimator(BaseEstimator):
         for source in sources:
             layout.check(source.shape, source.name)
         if 0 in sources[0].shape:
-            raise InputError(f"X of shape {sources[0].shape} is empty; give at least one sample")
+            raise InputError(f"X of shape {sources[0].shape} is empty; give it some values")
         count = sum(map(len, sources)) * len(layout.starts)
         filters = None if self.n_filters == "auto" else int(self.n_filters)
         network = stacks.choose_network(

@@ -42,8 +42,9 @@ def test_a_video_filter_spans_frames_and_slides_over_time(clips, small):
     np.testing.assert_allclose(model.transform(X), np.hstack(halves), atol=2e-3)
 
 
-def test_bytes_and_floats_give_the_same_result(digits, small):
-    X = digits[0][:30] // 2 + 7
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_bytes_and_floats_give_the_same_result(digits, small, is_binary):
+    X = digits[0][:30] // 128 * 255 if is_binary else digits[0][:30] // 2 + 7
     forms = [X, X.astype(np.float32), X / 255, X.astype(np.float32) / 255, X.tolist()]
     expected = CompetitiveFeatures(**small).fit_transform(X)
     for fitted in forms:
