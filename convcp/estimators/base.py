@@ -237,11 +237,10 @@ class CompetitiveEstimator(BaseEstimator):
     def load(cls, path: str | Path) -> Self:
         """The estimator that `save` wrote. A classifier's file also loads as its features."""
         arrays, notes = read_arrays(Path(path), "copy or save it again")
-        if notes.get("estimator") not in (cls._saved_as, "CompetitiveClassifier"):
-            cause = "was fitted without labels" if "estimator" in notes else "is no saved estimator"
-            raise InputError(
-                f"{path} {cause}; give a file that {cls._saved_as}.save or convcp fit wrote"
-            )
+        if "estimator" not in notes:
+            raise InputError(f"{path} is no saved estimator; give what save or convcp fit wrote")
+        if notes["estimator"] not in (cls._saved_as, "CompetitiveClassifier"):
+            raise InputError(f"{path} was fitted without labels; fit a classifier with them")
         if (version := notes.get("estimator_version")) != ESTIMATOR_VERSION:
             raise InputError(f"{path} has estimator version {version}; upgrade convcp to read it")
         try:
