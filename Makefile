@@ -1,16 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DEVELOPING := .venv/.developing
 
 .PHONY: demo test lint install
 
 demo: $(INSTALLED)
 	$(BIN)/convcp-reproduce --scale quick --out results
 
-test: $(INSTALLED)
+test: $(DEVELOPING)
 	$(BIN)/python -m pytest
 
-lint: $(INSTALLED)
+lint: $(DEVELOPING)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -19,5 +20,10 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt -e '.[dev]'
+	$(BIN)/pip install --quiet -r requirements.txt
 	touch $@
+
+$(DEVELOPING): pyproject.toml requirements.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt -e '.[dev]'
+	touch $@ $(INSTALLED)

@@ -82,7 +82,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
 
 def _add_manners(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--overwrite", action="store_true", help="replace another run in the output folder")
+    add("--overwrite", action="store_true", help="replace the run in the output folder")
     add("-q", "--quiet", action="store_true", help="print only the result")
 
 
@@ -251,6 +251,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         resuming = "" if is_own else "; the same command goes on from its last checkpoint"
         return _fail(f"stopped{resuming}", status=130)
+    except Exception as error:
+        model = getattr(arguments, "model", None) or ""
+        if not (model.endswith(".py") or getattr(arguments, "model_folder", None)):
+            raise  # a fault of ours, whose traceback is wanted
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        return _fail(f"the model file {model} fails ({cause}); mend it as docs/convcp.md describes")
     return 0
 
 

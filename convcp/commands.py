@@ -60,7 +60,7 @@ def _schedule(arguments: Namespace) -> Schedule:
 
 
 def _output(arguments: Namespace) -> Output:
-    return Output(arguments.out, arguments.overwrite, arguments.quiet)
+    return Output(arguments.out, arguments.overwrite, arguments.quiet, redo=arguments.overwrite)
 
 
 def _snapshots(arguments: Namespace) -> Snapshots:

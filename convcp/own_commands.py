@@ -83,7 +83,7 @@ def _divided(
 def fit(arguments: Namespace) -> None:
     """Without labels, only the features are learned."""
     name = name_of(arguments.data)
-    output = Output(arguments.out, arguments.overwrite, arguments.quiet)
+    output = Output(arguments.out, arguments.overwrite, arguments.quiet, redo=arguments.overwrite)
     parts = as_parts(find_data(arguments.data, Reading(arguments.size), arguments.targets))
     jobs.refuse_size_of_arrays(arguments, parts[TRAIN].files)
     layout = layout_of(parts[TRAIN], arguments.channel_axis)

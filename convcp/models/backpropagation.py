@@ -5,6 +5,7 @@ from typing import Any
 import chainer
 import chainer.functions as F
 import chainer.links as L
+import numpy as np
 
 # Filters of each 5x5 layer. The first two are followed by pooling.
 BASELINES = {"mnist": (25, 50), "lenet": (32, 32, 64)}
@@ -18,6 +19,16 @@ class NoStack(chainer.Chain):
 
     def norm(self) -> None:
         pass
+
+
+def dense_weights(widths: tuple[int, ...], picture: tuple[int, ...], hidden: int) -> int:
+    """The size of a baseline's first dense layer, which dwarfs the rest."""
+    size = np.array(picture[1:])
+    for number in range(1, len(widths) + 1):
+        size = np.maximum(size - 4, 0)
+        if number <= 2:
+            size = (size + 1) // 2
+    return widths[-1] * int(size.prod()) * hidden
 
 
 class Baseline(chainer.Chain):

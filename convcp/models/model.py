@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import chainer
+import numpy as np
 
 from convcp.errors import InputError
-from convcp.models.backpropagation import BASELINES, Baseline, NoStack
+from convcp.models.backpropagation import BASELINES, Baseline, NoStack, dense_weights
 from convcp.models.chains import Readout, Stack
 from convcp.models.description import Network, Shape
 from convcp.models.layerwise import LayerwiseStack
@@ -32,6 +33,8 @@ class Model:
     network: Network | None = None  # the description, without which there are no kernels
     hidden: int | None = None  # of a read-out that has such a setting
     is_from_file: bool = False
+    # About how many weights `new_readout` would make, where that is known beforehand.
+    readout_weights: Callable[[tuple[int, ...], int], int] = lambda features, n_classes: 0
 
     @property
     def is_layerwise(self) -> bool:
@@ -50,7 +53,14 @@ def described_model(network: Network) -> Model:
     def new_readout(features: tuple[int, ...], n_classes: int) -> Readout:
         return Readout(network.readout, math.prod(features), n_classes)
 
-    return Model(network.name, _digest(network.signature()), new_stack, new_readout, network)
+    return Model(
+        network.name,
+        _digest(network.signature()),
+        new_stack,
+        new_readout,
+        network,
+        readout_weights=lambda features, n_classes: math.prod(features) * n_classes,
+    )
 
 
 def _baseline_model(name: str, hidden: int) -> Model:
@@ -60,6 +70,7 @@ def _baseline_model(name: str, hidden: int) -> Model:
         lambda picture: NoStack(),
         lambda features, n_classes: Baseline(BASELINES[name], hidden, n_classes),
         hidden=hidden,
+        readout_weights=lambda picture, n_classes: dense_weights(BASELINES[name], picture, hidden),
     )
 
 
@@ -89,11 +100,21 @@ def _file_model(path: Path, hidden: int) -> Model:
         with blamed_on_model(f"{chain}({argument}) of {path} fails", remedy):
             return getattr(module, chain)(argument)
 
+    def new_readout(features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+        """n is the number of hidden units, unless the file makes it the number of outputs."""
+        readout = build("BP", hidden)
+        with (
+            blamed_on_model(f"BP of {path} fails on the stack's output", "mend the file"),
+            chainer.using_config("train", False),
+        ):
+            outputs = readout(np.zeros((1, *features), np.float32)).shape[1:]
+        return build("BP", n_classes) if outputs == (hidden,) else readout
+
     return Model(
         path.stem,
         _digest(f"{path.read_bytes()!r} {hidden}"),
         lambda picture: build("CP", True),  # a frozen stack is frozen by the training loop
-        lambda features, n_classes: build("BP", hidden),
+        new_readout,
         hidden=hidden,
         is_from_file=True,
     )

@@ -55,7 +55,7 @@ def build_stack(job: Job, weights: Path | None) -> tuple[chainer.Chain, tuple[in
 
 
 def require_stack(job: Job, weights: Path | None) -> None:
-    if weights is None and build_stack(job, None)[0].count_params() > 0:
+    if weights is None and arrays_of(build_stack(job, None)[0]):
         raise InputError(
             f"{job.model.name} needs its stack's weights; give -W the model_fin.h5 that pretrain "
             "wrote, or add --untrained for random filters"

@@ -1,6 +1,5 @@
 """Supervised training of the read-out, and scoring on the test set."""
 
-import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from convcp.training.storage import Arrays, arrays_of, fingerprint, load_weights
 RESULT_FILE = "result.json"
 READOUT_FILE = "model_fin_bp_ft.h5"
 TUNED_STACK_FILE = "model_fin_cp_ft.h5"
+BYTES_PER_WEIGHT = 32  # with its gradient, an optimizer's state, and the copies that are saved
 
 
 class _Network:
@@ -34,11 +34,13 @@ class _Network:
             raise InputError(f"{job.model.name} has its own read-out; use layerwise_runs")
         self.job = job
         self.stack, self.shape = build_stack(job, stack_file)
-        self.has_stack = self.stack.count_params() > 0
+        self.has_stack = bool(arrays_of(self.stack))
         name, classes = job.model.name, job.data.n_classes
-        if job.model.network is not None:
-            size = 32 * math.prod(self.shape) * classes
-            require_memory(size, f"a read-out for {classes:,} classes", "use a smaller network")
+        require_memory(
+            BYTES_PER_WEIGHT * job.model.readout_weights(self.shape, classes),
+            f"the read-out of {name}",
+            "use smaller pictures, a smaller network or fewer hidden units (-f)",
+        )
         with seeded(job.seed, Stream.READOUT):
             self.readout = job.model.new_readout(self.shape, classes)
             outputs = try_out(job, lambda: self.readout(np.zeros((1, *self.shape), np.float32)))

@@ -5,12 +5,13 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from convcp.errors import InputError
@@ -28,6 +29,7 @@ class Output:
     folder: Path
     overwrite: bool = False  # may a different run in the folder be replaced?
     quiet: bool = False
+    redo: bool = False  # is even the same run, if finished, to be made again?
 
     def say(self, message: str) -> None:
         if not self.quiet:
@@ -93,15 +95,17 @@ class Run:
             raise InputError(
                 f"another run is writing to {self.output.folder}; wait for it, or choose another -O"
             ) from None
-        try:
+        with ExitStack() as held:
+            held.callback(self._lock.release)
             self._inspect()
-        except BaseException:
-            self._lock.release()
-            raise
+            # Threaded products round differently, and a seed must give one result on any number
+            # of threads. The kernels don't use BLAS.
+            held.enter_context(threadpool_limits(1, "blas"))
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._lock.release()
+        self._held.close()
 
     def _inspect(self) -> None:
         for path in (self._checkpoint, *self._products):  # what a kill left half written
@@ -119,8 +123,10 @@ class Run:
             record = self._read_record()
             if record.get("settings") != self.settings:
                 self._refuse("a finished run", record.get("settings", {}))
-            elif all(path.exists() for path in self._products):
-                self.output.say(f"{self.output.folder} already holds this run, finished.")
+            elif not self.output.redo and all(path.exists() for path in self._products):
+                self.output.say(
+                    f"{self.output.folder} already holds this run; --overwrite redoes it."
+                )
                 self.finished = record
         elif present := [path.name for path in self._products if path.exists()]:
             self._refuse(f"{present[0]} of another run", {})

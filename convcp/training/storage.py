@@ -31,11 +31,13 @@ def arrays_of(source: Any) -> Arrays:
     """The state of a link or an optimizer, on the CPU. Chainer's own order varies by process."""
     serializer = chainer.serializers.DictionarySerializer()
     serializer.save(source)
-    return {path: np.array(value) for path, value in sorted(serializer.target.items())}
+    # A lazy link that is never called has None for its parameters.
+    saved = sorted(serializer.target.items())
+    return {path: np.array(value) for path, value in saved if value.dtype != object}
 
 
 def restore(target: Any, arrays: Arrays) -> None:
-    chainer.serializers.NpzDeserializer(arrays).load(target)
+    chainer.serializers.NpzDeserializer(arrays, strict=False).load(target)
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:
@@ -67,6 +69,8 @@ def write_arrays(path: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
 
 
 def read_arrays(path: Path, remedy: str = "copy or train it again") -> tuple[Arrays, Notes]:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the .h5 file in it")
     if not path.is_file():
         raise InputError(f"there is no weight file {path}; give a path from the working folder")
     try:
@@ -76,6 +80,7 @@ def read_arrays(path: Path, remedy: str = "copy or train it again") -> tuple[Arr
             names: list[str] = []
             file.visit(names.append)
             stored = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+            stored = {name: array for name, array in stored.items() if array.shape is not None}
             size = sum(array.nbytes for array in stored.values())
             require_memory(size, str(path), "use a larger machine")
             arrays = {name: np.asarray(array[()]) for name, array in stored.items()}

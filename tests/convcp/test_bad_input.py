@@ -28,6 +28,7 @@ def bad_files(convcp, monkeypatch):
         file.attrs["format_version"] = 2
     arrays = dict(np.load("digits.npz"))
     np.savez("tiny.npz", **{k: v[..., 10:16, 10:16] if "X" in k else v for k, v in arrays.items()})
+    Path("no_norm.py").write_text(Path("own.py").read_text().replace("def norm", "def scale"))
     Path("empty.py").write_text("")
     Path("broken.py").write_text("print 'old'\n")
 
@@ -56,6 +57,8 @@ def bad_files(convcp, monkeypatch):
         (f"pretrain {JOB} -M mnist", "no competitive layers"),
         (f"pretrain {JOB} -M lenet_pc", "unknown model"),
         (f"pretrain {JOB} -M missing.py", "no model file"),
+        (f"pretrain {JOB} -M no_norm.py -q", "no attribute 'norm'"),
+        (f"{SCORE} -W .", "is a folder"),
         (f"pretrain {JOB} -M empty.py", "CP(with_bp)"),
         (f"pretrain {JOB} -M broken.py", "SyntaxError"),
         (f"pretrain {JOB} -D tiny.npz", "too small"),
@@ -79,3 +82,8 @@ def test_refusal(convcp, bad_files, line, cause):
 @pytest.mark.parametrize("flags", ["-B 0", "-l nan", "-w -1", "-i 1.5", "--seed -1", "-S 3"])
 def test_flags_out_of_range(convcp, flags):
     assert flags.split()[0] in convcp(f"pretrain {JOB} {flags}", status=2)
+
+
+def test_a_baseline_whose_weights_do_not_fit_is_refused(convcp, monkeypatch):
+    monkeypatch.setattr("convcp.devices.free_memory", lambda: 10**9)
+    assert "2.6 GB of memory" in convcp(f"finetune {JOB} -M mnist -f 100000", status=1)

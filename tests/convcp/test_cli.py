@@ -64,6 +64,15 @@ def test_a_model_file_trains_as_its_built_in_twin(convcp):
     assert_array_equal(weights("twin/model_fin.h5"), weights("file/model_fin.h5"))
 
 
+def test_a_model_file_may_have_unused_links_and_take_n_as_its_classes(convcp):
+    source = Path("own.py").read_text()
+    source = source.replace("conv1s=", "spare=LX.Convolution2DCP(None, 8, 3), conv1s=")
+    Path("own.py").write_text(source.replace("None, 10)", "None, n), unused=L.Linear(None, 2)"))
+    convcp(f"pretrain {JOB} -M own.py -i 1 -a")
+    convcp(f"finetune {JOB} -M own.py -i 1 -W runs/model_fin.h5")
+    assert read_arrays(Path("runs/model_fin_bp_ft.h5"))[0]["fc3/W"].shape == (10, 2048)
+
+
 def test_the_seed_decides_the_weights(convcp):
     for folder, seed in (("a", 1), ("b", 1), ("c", 2)):
         convcp(f"pretrain {JOB} -i 5 --seed {seed} -O {folder}")

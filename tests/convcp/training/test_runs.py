@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from threadpoolctl import threadpool_limits
 
 from convcp.training import converged
 from convcp.training.snapshots import Snapshots
@@ -94,6 +95,24 @@ def test_a_finished_run_is_replaced_only_when_asked(convcp):
     assert outcome("runs") == first
     convcp(f"pretrain {JOB} -i 3 --overwrite")
     assert outcome("runs") != first
+
+
+def test_overwrite_mends_a_finished_run_whose_file_was_damaged(convcp):
+    convcp(f"pretrain {JOB} -i 2")
+    whole = outcome("runs")
+    Path("runs/model_fin.h5").write_bytes(b"cut")
+    convcp(f"pretrain {JOB} -i 2 --overwrite")
+    assert outcome("runs") == whole
+
+
+@pytest.mark.parametrize(
+    "line", [f"pretrain {JOB} -i 3 --backend graph", f"finetune {JOB} -i 3 -W stack.h5"]
+)
+def test_the_graph_gives_the_same_weights_on_any_number_of_threads(convcp, line):
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            convcp(f"{line} -O on{threads}")
+    assert outcome("on1") == outcome("on2")
 
 
 def test_files_of_unknown_origin_are_kept(convcp):
