@@ -5,7 +5,7 @@ filters go, so the read-out must be trained again.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +83,7 @@ def prune(
 
     stages = (*earlier, replace(last, branches=tuple(branches)))
     pruned = replace(network, name=f"{network.name}_pruned", stages=stages)
-    notes = {"model": pruned.name, "winner_ratio": job.winner_ratio, "network": asdict(pruned)}
+    smaller = replace(job, model=described_model(pruned))
     pruned_file.parent.mkdir(parents=True, exist_ok=True)
-    write_arrays(pruned_file, arrays, notes)
-    return replace(job, model=described_model(pruned))
+    write_arrays(pruned_file, arrays, smaller.notes())
+    return smaller

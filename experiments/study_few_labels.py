@@ -25,7 +25,7 @@ from experiments.studies.comparing import (
 )
 
 TUNED = "Learned, then backpropagated into"
-LABELS = {"quick": (100, 2_000), "laptop": (100, 1_000, 10_000, 60_000)}
+LABELS = {"quick": (100, 2_000), "laptop": (100, 1_000, 60_000)}
 TUNING_ITERATIONS = {"quick": 10, "laptop": 100}
 FEW = 1_000  # the verdict is about this many labels or fewer
 
@@ -64,13 +64,14 @@ def verdict(labels: tuple[int, ...], errors: Curves) -> str:
     wins = sum(beats(LEARNED, BACKPROPAGATION, at) and beats(LEARNED, UNTRAINED, at) for at in few)
     answer = "Yes" if wins == len(few) else "Partly" if wins else "No"
     helped = sum(beats(TUNED, LEARNED, column) for column in range(len(labels)))
+    gain = max(0, *(errors[LEARNED] - errors[TUNED]).mean(axis=0))
     fewest = {method: values[:, 0] for method, values in errors.items()}
     return (
         f"{answer}: learned filters clearly beat both backpropagation and untrained filters at "
         f"{wins} of {len(few)} label counts up to {FEW:,} (with {labels[0]} labels, "
         f"{against(fewest[LEARNED], fewest[BACKPROPAGATION])} and "
         f"{fewest[UNTRAINED].mean():.2f} %), and backpropagating into the stack clearly helps "
-        f"at {helped} of all {len(labels)}."
+        f"at {helped} of all {len(labels)}, by at most {gain:.2f} points."
     )
 
 

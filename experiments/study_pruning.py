@@ -99,7 +99,7 @@ def verdict(shares: tuple[float, ...], errors: Curves, speeds: np.ndarray) -> st
     answer, limit = ("Yes", "within") if rise <= ALLOWED_RISE else ("No", "beyond")
     ranking = "is" if clearly_lower(pruned, errors[AT_RANDOM][:, at]) else "is not"
     return (
-        f"{answer}: keeping {100 * JUDGED_SHARE:.0f} % of the last stage, the error is "
+        f"{answer}: with {100 * JUDGED_SHARE:.0f} % of the last stage kept, the error is "
         f"{against(pruned, whole)}, {limit} the allowed rise of {ALLOWED_RISE} points, at "
         f"{speeds[:, at].mean():.1f} times the speed, and removing by importance {ranking} "
         "clearly better than removing at random."

@@ -28,6 +28,7 @@ NOISE, TRANSFER, SEARCH = "Noise", "Transfer", "Search"
 TITLES = {NOISE: "Gaussian noise", TRANSFER: "Transfer attack", SEARCH: "Gradient-free attack"}
 SYMBOLS = {NOISE: "σ", TRANSFER: "ε", SEARCH: "ε"}
 JUDGED_STRENGTH = 0.1
+ATTACKS = (attacks.GRADIENT_STEPS, attacks.FIRST_AREA, attacks.LAST_AREA)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def _measure(context: Context, plan: Plan) -> dict[str, Curves]:
         models = [fingerprint(read_arrays(each.readout)[0]) for each in (*targets.values(), source)]
         for kind, results in runs.items():
             measure = partial(_disturbed_errors, targets, source, kind, plan, seed)
-            results.append(remembered(context, (models, kind, plan, seed), measure))
+            results.append(remembered(context, (models, kind, plan, ATTACKS, seed), measure))
     return {
         kind: {method: np.array([run[method] for run in results]) for method in results[0]}
         for kind, results in runs.items()
@@ -147,7 +148,7 @@ EXPERIMENT = Experiment(
         'The verdict is "yes" if learned filters clearly beat backpropagation under both attacks '
         f'at ε = {JUDGED_STRENGTH}, and else "no".'
     ),
-    cost={"quick": "35 s", "laptop": "6 min", "paper": "6 min"},
+    cost={"quick": "35 s", "laptop": "10 min", "paper": "10 min"},
     run=run,
 )
 

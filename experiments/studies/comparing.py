@@ -16,6 +16,7 @@ SIGNIFICANCE = 0.05
 
 LEARNED, UNTRAINED, BACKPROPAGATION = "Learned filters", "Untrained filters", "Backpropagation"
 _COLOURS = {LEARNED: "#0072b2", UNTRAINED: "#8c8c8c", BACKPROPAGATION: "#d55e00"}
+_LINES = {LEARNED: ("-", 1.5), UNTRAINED: ("--", 1.5), BACKPROPAGATION: ("-", 1.5)}
 _OTHER_COLOURS = ("#009e73", "#cc79a7", "#e69f00")
 
 Curves = Mapping[str, np.ndarray]  # by method: (seed, setting)
@@ -51,8 +52,8 @@ def colours_of(methods: Sequence[str]) -> list[str]:
 def plot_curves(ax: Axes, settings: Sequence[float], curves: Curves, label: str = ERROR) -> None:
     """A line through each method's means, and a dot for each seed."""
     for (method, values), colour in zip(curves.items(), colours_of(list(curves)), strict=True):
-        line = "--" if method == UNTRAINED else "-"
-        ax.plot(settings, values.mean(axis=0), line, color=colour, label=method)
+        line, width = _LINES.get(method, (":", 3))  # dotted, since it may cover another
+        ax.plot(settings, values.mean(axis=0), line, color=colour, linewidth=width, label=method)
         ax.plot(settings, values.T, "o", color=colour, markersize=3.5, alpha=0.6)
     ax.set_ylabel(label)
     ax.grid(alpha=0.25)

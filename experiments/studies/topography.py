@@ -88,7 +88,7 @@ def pretrain(job: Job, iterations: int, output: Output) -> Path:
     with Run(output, "pretrain.json", settings, [STACK_FILE]) as run:
         if not run.finished:
             run.loop("competing on a grid", iterations, stack, step)
-            run.finish(lambda: write_arrays(file, stack.state(), {"model": job.model.name}), {})
+            run.finish(lambda: write_arrays(file, stack.state(), job.notes()), {})
     return file
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from convcp.datasets import load_dataset
 from convcp.models.model import load_model
+from convcp.models.networks import NETWORKS
 from convcp.training import converged
 from convcp.training.settings import Job
 from experiments import study_few_labels, study_pruning, study_robustness, trained
@@ -78,12 +79,18 @@ def test_robustness_and_that_a_second_run_attacks_nothing(run_study, monkeypatch
     monkeypatch.setattr(attacks, "GRADIENT_STEPS", 2)
     rows = run_study("study_robustness")
     assert rows[LEARNED, "Search, ε = 0.1", ERROR] > rows[LEARNED, "Search, ε = 0", ERROR]
-    # The attacked classifier is the one that training scored.
-    scored = run_study("study_filter_count")[LEARNED, "144 filters", ERROR]
-    assert rows[LEARNED, "Noise, σ = 0", ERROR] == scored
 
     monkeypatch.delattr(attacks, "search_squares")
     assert run_study("study_robustness") == rows
+
+
+def test_a_scorer_is_the_classifier_that_training_scored(run_study, out):
+    quick = context.Context("study_robustness", study_robustness.EXPERIMENT, out)
+    job = digits.competitive_job(quick, NETWORKS["mnist_cp"], 0)
+    baseline = digits.baseline(quick, digits.baseline_job(quick, 0))
+    for each in (digits.competitive(quick, job, True), baseline):
+        guesses = each.scorer()(job.data.x_test).argmax(axis=1)
+        assert 100 * np.mean(guesses != job.data.t_test) == pytest.approx(each.error)
 
 
 def test_topography(run_study):
