@@ -230,13 +230,17 @@ class CompetitiveEstimator(BaseEstimator):
     def save(self, path: str | Path) -> None:
         """Write everything that `load` needs into one HDF5 file, which holds no pickle."""
         check_is_fitted(self)
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_arrays(Path(path), *self._state())
+        self._write(path, *self._state())
+
+    @staticmethod
+    def _write(path: str | Path, arrays: Arrays, notes: Notes) -> None:
+        (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        write_arrays(path, arrays, notes)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """The estimator that `save` wrote. A classifier's file also loads as its features."""
-        arrays, notes = read_arrays(Path(path), "copy or save it again")
+        arrays, notes = read_arrays(Path(path).expanduser(), "copy or save it again")
         if "estimator" not in notes:
             raise InputError(f"{path} is no saved estimator; give what save or convcp fit wrote")
         if notes["estimator"] not in (cls._saved_as, "CompetitiveClassifier"):

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict
 from numbers import Real
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, column_or_1d
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
 from convcp.datasets.layout import ChannelAxis
 from convcp.errors import InputError
@@ -118,6 +119,11 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
             raise InputError(f"classes differs from {self.classes_}; leave it out, or call fit")
         if len(sources) > 1:
             raise InputError("the filters are learned already; pass X_unlabeled in the first call")
+        if not len(self.readout_.labels):  # with nothing to rehearse, a batch would undo the rest
+            raise InputError(
+                "this classifier was saved without the samples that partial_fit rehearses; "
+                "save it with keep_samples=True, or call fit"
+            )
         labels = _numbered(y, self.classes_)
         self.readout_ = self._taught(self.readout_, self._samples(sources[0]), labels)
         return self
@@ -171,11 +177,22 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         best = self.class_scores(X).argmax(axis=1)
         return self.classes_[best]
 
+    def save(self, path: str | Path, *, keep_samples: bool = False) -> None:
+        """Write everything that `load` needs into one HDF5 file, which holds no pickle.
+
+        With `keep_samples` it also holds the features and labels of up to 1,000 training samples,
+        which `partial_fit` needs to go on after loading.
+        """
+        check_is_fitted(self)
+        arrays, notes = self._state()
+        readout = self.readout_ if keep_samples else self.readout_.without_samples()
+        self._write(path, arrays | prefixed("readout", asdict(readout)), notes)
+
     def _state(self) -> tuple[Arrays, Notes]:
         arrays, notes = super()._state()
         classes = [c.item() if isinstance(c, np.generic) else c for c in self.classes_]
         notes |= {"classes": classes, "class_type": self.classes_.dtype.str, "mirror": self.mirror_}
-        return arrays | prefixed("readout", asdict(self.readout_)), notes
+        return arrays, notes
 
     def _restore(self, arrays: Arrays, notes: Notes, source: str) -> None:
         super()._restore(arrays, notes, source)

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
@@ -81,6 +81,9 @@ class Readout:
     def blank(cls, classes: int, width: int) -> "Readout":
         W, b = np.zeros((classes, width), np.float32), np.zeros(classes, np.float32)
         return cls(W, b, np.zeros((0, width), np.float16), np.zeros(0, int), np.array(0))
+
+    def without_samples(self) -> "Readout":
+        return replace(self, rows=self.rows[:0], labels=self.labels[:0])
 
     def after(
         self,

@@ -99,7 +99,7 @@ def test_pipelines_and_searches(waves, small):
 def test_saving_and_pickling_change_nothing(waves, small, tmp_path, labels, more):
     X, y = waves[0], labels[(waves[1] + 1) // 2]
     model = CompetitiveClassifier(**small | more).fit(X[:40], y[:40])
-    model.save(path := tmp_path / "new" / "modèle.h5")
+    model.save(path := tmp_path / "new" / "modèle.h5", keep_samples=True)
     copies = [CompetitiveClassifier.load(path), pickle.loads(pickle.dumps(model))]
     for copy in copies:
         np.testing.assert_array_equal(copy.class_scores(X), model.class_scores(X))
@@ -108,6 +108,22 @@ def test_saving_and_pickling_change_nothing(waves, small, tmp_path, labels, more
     model.partial_fit(X[40:], y[40:])
     for copy in copies:
         np.testing.assert_array_equal(copy.partial_fit(X[40:], y[40:]).coef_, model.coef_)
+
+
+def test_a_saved_file_holds_no_sample_unless_asked(waves, small, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (X, y), sizes = waves, set()
+    for count in (20, 80):
+        model = CompetitiveClassifier(**small).fit(X[:count], y[:count])
+        model.save("~/model.h5")
+        with h5py.File(tmp_path / "model.h5") as file:
+            sizes.add(sum(array.size for array in file["readout"].values()))
+    assert sizes == {model.coef_.size + model.intercept_.size + 1}
+    loaded = CompetitiveClassifier.load("~/model.h5")
+    np.testing.assert_array_equal(loaded.class_scores(X), model.class_scores(X))
+    with pytest.raises(InputError, match="keep_samples=True"):
+        loaded.partial_fit(X[y > 0], y[y > 0])
+    assert model.partial_fit(X[y > 0], y[y > 0]).score(X, y) == 1
 
 
 def test_files_that_do_not_fit_are_refused(waves, small, tmp_path):
