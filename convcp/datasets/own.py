@@ -17,11 +17,10 @@ from convcp.datasets.samples import (
     numbered_classes,
     scored_part,
 )
-from convcp.datasets.values import Survey, chunks, survey
+from convcp.datasets.values import DIM, Survey, chunks, require_same_scale, survey
 from convcp.errors import InputError
 
 _USUAL_RANGES = {"0-255": (0.0, 255.0), "0-1": (0.0, 1.0)}
-_DIM = 32  # pictures no brighter than this, as are 12 bits in 16, are stretched
 
 
 @dataclass(frozen=True)
@@ -78,13 +77,18 @@ def as_pictures(samples: Samples, reading: Reading) -> np.ndarray:
     return layout.as_clips(samples.x)[:, :, 0]
 
 
-def _range_of(found: Survey, known: Range | None, is_series: bool) -> Range:
-    usual = _USUAL_RANGES.get(found.levels)
-    if known is not None:  # bytes may come again as fractions, or the reverse
-        return usual if usual and not is_series and known in _USUAL_RANGES.values() else known
-    if found.low >= 0 and _DIM < found.high <= 255:
+def _range_of(found: Survey, known: Range | None, is_series: bool, source: str) -> Range:
+    if known is not None:
+        if is_series:
+            return known
+        usual = _USUAL_RANGES.get(found.scale)
+        if usual and known in _USUAL_RANGES.values():
+            return usual  # bytes may come again as fractions, or the reverse
+        require_same_scale(found, known, (known[1] - known[0]) / 6, source)  # a usual deviation
+        return known
+    if found.fills_bytes:
         return _USUAL_RANGES["0-255"]
-    if found.levels == "0-1" and 255 * found.high > _DIM:
+    if found.levels == "0-1" and 255 * found.high > DIM:
         return _USUAL_RANGES["0-1"]
     return found.low, found.high if found.high > found.low else found.low + 255
 
@@ -92,7 +96,7 @@ def _range_of(found: Survey, known: Range | None, is_series: bool) -> Range:
 def on_byte_scale(x: np.ndarray, source: str, known: Range | None) -> tuple[np.ndarray, Range]:
     """uint8 where that loses nothing, else float32; and the values that became 0 and 255."""
     found = survey(chunks(x.shape, x.__getitem__), source)
-    low, high = value_range = _range_of(found, known, is_series=x.shape[2] == 1)
+    low, high = value_range = _range_of(found, known, x.shape[2] == 1, source)
     if x.dtype == np.uint8 and value_range == (0, 255):
         return np.asarray(x), value_range
     scaled, is_whole = np.empty(x.shape, np.float32), low <= found.low <= found.high <= high

@@ -58,13 +58,17 @@ def usual_size(paths: Sequence[Path]) -> Size:
     return max(1, round(height * factor)), max(1, round(width * factor))
 
 
-def _read(path: Path, size: Size, as_grey: bool) -> np.ndarray:
-    """(channel, row, column) on the 0–255 scale; float32 where the file has more than 8 bits."""
+def _read(path: Path, size: Size, as_grey: bool) -> tuple[np.ndarray, bool]:
+    """(channel, row, column), and whether the file holds floats, which keep their values.
+
+    Others come on the 0–255 scale; as float32 where the file has more than 8 bits.
+    """
     with _opened(path) as stored:
         stored.draft(None, (2 * max(size),) * 2)  # a large JPEG decodes faster at a fraction
         image = ImageOps.exif_transpose(stored)
+        holds_floats = image.mode == "F"
         if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
-            white = np.float32(1 if image.mode == "F" else 257)
+            white = np.float32(1 if holds_floats else 257)
             image = Image.fromarray(np.asarray(image).astype(np.float32) / white)
         else:
             if image.has_transparency_data:
@@ -78,7 +82,14 @@ def _read(path: Path, size: Size, as_grey: bool) -> np.ndarray:
     if image.mode == "F":  # resampling overshoots at edges
         pixels = pixels.clip(whole.min(), whole.max())
     pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
-    return pixels[:1] if (pixels == pixels[:1]).all() else pixels
+    return pixels[:1] if (pixels == pixels[:1]).all() else pixels, holds_floats
+
+
+def _on_one_scale(read: list[tuple[np.ndarray, bool]]) -> list[np.ndarray]:
+    """Among files of whole numbers, floats from 0 to 1 would be black."""
+    floats = [pixels for pixels, holds_floats in read if holds_floats]
+    widen = len(floats) < len(read) and all(0 <= each.min() <= each.max() <= 1 for each in floats)
+    return [255 * pixels if widen and holds_floats else pixels for pixels, holds_floats in read]
 
 
 def read_pictures(paths: Sequence[Path], size: Size, channels: int | None = None) -> np.ndarray:
@@ -95,7 +106,7 @@ def read_pictures(paths: Sequence[Path], size: Size, channels: int | None = None
     require_memory(2 * values, purpose, "choose a smaller --size, or fewer pictures")
     pool = ThreadPoolExecutor(4)
     try:
-        pictures = list(pool.map(lambda path: _read(path, size, channels == 1), paths))
+        pictures = _on_one_scale(list(pool.map(lambda p: _read(p, size, channels == 1), paths)))
     finally:
         pool.shutdown(cancel_futures=True)
     shape = (channels or max(map(len, pictures)), *size)

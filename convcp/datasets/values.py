@@ -7,16 +7,29 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from convcp.datasets.checks import finite_range
+from convcp.errors import InputError
 
 Levels = Literal["0-255", "0-1", "other"]
 
 CHUNK_VALUES = 2**19
+DIM = 32  # on the 0–255 scale: 12 bits in 16 are no brighter than this
+_STANDARDISED = 4  # the most that pictures reach on the 0–1 or ±1 scale, or in deviations
+_CONTRAST = 8  # a greater factor between two sets of pictures is one of units
 
 
 class Survey(NamedTuple):
     low: float
     high: float
     levels: Levels  # "0-255" means whole numbers; "0-1" is never said of integers
+
+    @property
+    def fills_bytes(self) -> bool:
+        """On the 0–255 scale, perhaps with fractions, as 16-bit files are read."""
+        return self.low >= 0 and DIM < self.high <= 255
+
+    @property
+    def scale(self) -> Levels:
+        return "0-255" if self.fills_bytes else self.levels
 
 
 def chunks(shape: tuple[int, ...], read: Callable[[slice], np.ndarray]) -> Iterator[np.ndarray]:
@@ -35,3 +48,24 @@ def survey(parts: Iterable[np.ndarray], source: str) -> Survey:
     if low >= 0 and whole and 1 < high <= 255:
         return Survey(low, high, "0-255")
     return Survey(low, high, "0-1" if low >= 0 and high <= 1 and not integers else "other")
+
+
+def require_same_scale(
+    found: Survey, fitted: tuple[float, float], deviation: float, source: str
+) -> None:
+    """Refuses pictures that are plainly in other units than those of the `fitted` range.
+
+    They would be read as blank or as glaring, and classified by chance.
+    """
+    (low, high), peak = fitted, max(-found.low, found.high)
+    room = _CONTRAST * (high - low)
+    is_glaring = room > 0 and (found.low < low - room or found.high > high + room)
+    may_be_dark_bytes = found.low >= 0 and found.high.is_integer() and found.levels != "0-1"
+    is_on_a_lower_scale = peak <= 255 < high or (
+        peak <= _STANDARDISED and high > DIM and not may_be_dark_bytes
+    )
+    if is_glaring or (is_on_a_lower_scale and 0 < found.high - found.low < deviation / _CONTRAST):
+        raise InputError(
+            f"{source} has values from {found.low:.4g} to {found.high:.4g}, but the training "
+            f"samples had {low:g} to {high:g}; give it in their units"
+        )

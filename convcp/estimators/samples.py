@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from convcp.datasets.layout import Layout
-from convcp.datasets.values import Levels, Survey, chunks, survey
+from convcp.datasets.values import Levels, Survey, chunks, require_same_scale, survey
 from convcp.errors import InputError
 
 SPREAD = 0.25  # of each channel: about that of the poster's pictures, which its ρ and C assume
@@ -92,10 +92,17 @@ class Preprocessing:
     mean: np.ndarray  # (channel, 1, 1, 1), or (channel, 1, row, column) for a mean picture
     gain: np.ndarray  # (channel, 1, 1, 1)
 
-    def levels_for(self, found: Levels) -> Levels:
+    def levels_for(self, found: Survey) -> Levels:
         """Pictures may be fitted as bytes and then come on the 0–1 scale, or the reverse."""
-        is_known = self.layout.kind != "series" and "other" not in (found, self.values.levels)
-        return found if is_known else self.values.levels
+        is_known = self.layout.kind != "series" and "other" not in (found.scale, self.values.levels)
+        return found.scale if is_known else self.values.levels
+
+    def check(self, source: Source) -> None:
+        self.layout.check(source.shape, source.name)
+        low, high, levels = self.values
+        if self.layout.kind != "series" and "other" in (levels, source.values.scale):
+            deviation = SPREAD / self.gain.min() * (255 if levels == "0-255" else 1)
+            require_same_scale(source.values, (low, high), deviation, source.name)
 
     def clips(self, X: np.ndarray, levels: Levels) -> np.ndarray:
         """float32 (sample, channel, frame, row, column)."""
@@ -118,7 +125,7 @@ def fit_preprocessing(
     layout: Layout, sources: Sequence[Source], mean_picture: bool
 ) -> Preprocessing:
     """Centre each channel, or with `mean_picture` each pixel, and give each channel `SPREAD`."""
-    found = [source.values.levels for source in sources]
+    found = [source.values for source in sources]
     plain = Preprocessing(layout, sources[0].values, np.zeros(1), np.ones(1))
 
     def average(term: Any, axes: tuple[int, ...]) -> np.ndarray:
@@ -145,8 +152,8 @@ class Samples:
             sources,
         )
         for source in sources:
-            self.layout.check(source.shape, source.name)
-        self._levels = [preprocessing.levels_for(source.values.levels) for source in sources]
+            preprocessing.check(source)
+        self._levels = [preprocessing.levels_for(source.values) for source in sources]
         self._bounds = np.cumsum([0, *map(len, sources)])
 
     def __len__(self) -> int:

@@ -53,6 +53,25 @@ def test_bytes_and_floats_give_the_same_result(digits, small, is_binary):
             np.testing.assert_array_equal(model.transform(given), expected)
 
 
+def test_pictures_in_other_units_are_converted_or_refused(digits, small):
+    X = digits[0][:20]
+    forms = {"bytes": X, "0-1": X / 255, "fractions": X * 0.99, "16 bits": X * np.uint16(257)}
+    models = {name: CompetitiveFeatures(**small).fit(x) for name, x in forms.items()}
+    np.testing.assert_array_equal(*(models[name].transform(X * 0.99) for name in ("bytes", "0-1")))
+    for name, given in [
+        ("bytes", X / 250),  # as after resampling, which overshoots
+        ("bytes", X / 127.5 - 1),
+        ("bytes", (X - X.mean()) / X.std() * 0.9),
+        ("bytes", forms["16 bits"]),
+        ("fractions", X / 255),
+        ("16 bits", X),
+    ]:
+        with pytest.raises(InputError, match="their units"):
+            models[name].transform(given)
+    for dark in (0 * X, X // 200, X // 100, X // 100 / 255):
+        assert np.isfinite(models["bytes"].transform(dark)).all()
+
+
 def test_each_channel_may_have_its_own_unit_and_offset(waves, features):
     X = np.stack([waves[0], waves[0][::-1], 0 * waves[0]], axis=1)
     in_units = X * [[1e-9], [50], [1]] + [[0], [1e9], [0.1]]
