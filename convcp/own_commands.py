@@ -80,6 +80,15 @@ def _divided(
     return (whole, y), None
 
 
+def _refuse_class_folder(unlabelled: Samples, train: Samples) -> None:
+    if unlabelled.files and train.files and train.y is not None:
+        folder = Path(unlabelled.source).expanduser().resolve()
+        if folder.parent == Path(train.source).resolve() and folder.is_dir():
+            raise InputError(
+                f"{unlabelled.source} lies in {train.source}, where it is a class; move it out"
+            )
+
+
 def fit(arguments: Namespace) -> None:
     """Without labels, only the features are learned."""
     name = name_of(arguments.data)
@@ -92,6 +101,7 @@ def fit(arguments: Namespace) -> None:
     more = None
     if arguments.unlabelled is not None:
         samples = _samples_in([arguments.unlabelled], layout, TRAIN)
+        _refuse_class_folder(samples, parts[TRAIN])
         more = Source(conformed(samples, layout), samples.source)
 
     flags = ("network", "n_filters", "iterations", "start", "frames", "random_state")
@@ -104,6 +114,10 @@ def fit(arguments: Namespace) -> None:
     with Run(output, finetuning.RESULT_FILE, settings, [MODEL_FILE]) as run:
         if not (record := run.finished):
             output.say(f"Fitting {model.network} on {len(X):,} samples of {name} ({layout.kind}).")
+            if y is not None:  # a folder that was not meant as a class shows here
+                names = class_names(y)
+                listed = ", ".join(map(repr, names[:20])) + ", …" * (len(names) > 20)
+                output.say(f"There are {len(names):,} classes: {listed}")
             model.fit(X, y, X_unlabeled=more)
             results: dict[str, Any] = {"model": model.network, "dataset": name}
             if X_test is not None and y_test is not None:

@@ -25,6 +25,8 @@ def read_npy(path: Path) -> np.ndarray:
     except (FileNotFoundError, PermissionError):
         raise
     except DAMAGE as error:
+        if path.suffix.lower() != ".npy":
+            raise InputError(f"{path} is not an .npy; save its values with numpy.save") from error
         raise unreadable(str(path), error) from error
 
 

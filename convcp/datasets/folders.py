@@ -1,5 +1,7 @@
 """Folders of picture files: one for each class or none, with or without train/ and test/."""
 
+import itertools
+import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +12,7 @@ from convcp.datasets.pictures import SUFFIXES, Size, read_pictures, usual_size
 from convcp.datasets.samples import PART_NAMES, TRAIN, Parts, Samples
 
 _ARCHIVERS_FOLDERS = ("__MACOSX", "@eaDir")  # of macOS and Synology; they hold false pictures
+_NO_CLASSES = ("unlabelled", "unlabeled")
 
 
 class _Tree(NamedTuple):
@@ -57,8 +60,22 @@ def _unwrapped(tree: _Tree, classes: frozenset[str] = frozenset()) -> _Tree:
     return tree
 
 
+def _part_within(name: str) -> str:
+    """Of a name such as training_set or seg_test."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", name)
+    return next((PART_NAMES[word] for word in map(str.lower, words) if word in PART_NAMES), "")
+
+
 def _divide(tree: _Tree) -> dict[str, _Tree]:
     parts = {PART_NAMES.get(name.lower(), ""): branch for name, branch in tree.branches.items()}
+    # Unlike train_station/ and test_tube/, such parts have the same classes in them.
+    within = [
+        (part, branch) for name, branch in tree.branches.items() if (part := _part_within(name))
+    ]
+    classes_of = [_unwrapped(branch).branches.keys() for _, branch in within]
+    is_shared = any(a & b for a, b in itertools.combinations(classes_of, 2))
+    if is_shared and len(dict(within)) == len(within):
+        parts = dict(within)
     others = parts.pop("", None)
     # Beside bus/ and car/, a train/ of loose pictures is a class.
     if TRAIN not in parts or (others and not parts[TRAIN].branches):
@@ -73,6 +90,9 @@ def _samples(tree: _Tree, size: Size, channels: int | None) -> Samples:
     x = read_pictures(files, size, channels)
     if tree.loose and tree.branches:
         reason = f"has {tree.loose[0].name} beside its class folders; move it into one, or away"
+        return Samples(x, None, source, True, files, reason)
+    if found := [name for name in tree.branches if name.lower() in _NO_CLASSES]:
+        reason = f"has {found[0]}/ among its class folders; move it out, and give it to fit as -U"
         return Samples(x, None, source, True, files, reason)
     y = [name for name, branch in tree.branches.items() for _ in branch.files()]
     return Samples(x, np.array(y) if y else None, source, True, files)

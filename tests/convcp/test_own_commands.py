@@ -141,7 +141,8 @@ def test_series_and_video_predict_as_in_python(convcp, shape, axis):
     np.save("X.npy", X)
     np.save("y.npy", y)
     assert "--channel-axis=" in convcp("fit -D X.npy -T y.npy", status=1)
-    convcp(f"fit -D X.npy -T y.npy --channel-axis {axis} {SMALL}")
+    said = convcp(f"fit -D X.npy -T y.npy --channel-axis {axis} {SMALL.removesuffix('-q')}")
+    assert "2 classes: '-1', '1'" in said
     assert (result("runs")["test_error"], result("runs")["test_samples"]) == (0, 6)
     np.save("first.npy", X[:, None] if axis is None else np.moveaxis(X, -1, 1))
     expected = CompetitiveClassifier.load("runs/model.h5").class_scores(X).max(axis=1)
@@ -160,7 +161,14 @@ def test_refusals(convcp):
     np.savez("small.npz", X=X, y=[0, 1] * 3)
     shutil.copytree("photos", "untidy")
     shutil.copy(next(Path("photos/七").iterdir()), "untidy/cover.png")
+    shutil.copytree("photos", "inside")
+    Path("inside/七").rename("inside/Unlabeled")
+    Path("y.csv").write_text("0\n1\n")
+    np.save("X.npy", X)
     for line, cause in [
+        ("fit -D inside", "Unlabeled/ among its class folders"),
+        ("fit -D photos -U photos/七", "where it is a class"),
+        ("fit -D X.npy -T y.csv", "numpy.save"),
         ("fit -D untidy", "cover.png beside its class folders"),
         ("pretrain -D photos", "give -M"),
         ("finetune -W a/model_fin.h5 -D photos/七", "has no labels"),

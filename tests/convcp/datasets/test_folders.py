@@ -66,6 +66,25 @@ def test_photographs_are_scaled_down(folder):
     assert load_samples(folder("a.jpg", image=Image.new("L", (800, 600))))[0].shape[2:] == (96, 128)
 
 
+def test_float_files_among_bytes_are_not_black(folder):
+    folder("a.png")
+    X, _ = load_samples(folder("b.tif", image=Image.fromarray(GREY / np.float32(255))))
+    np.testing.assert_allclose(X[1], X[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"), [("training_set", "test_set"), ("seg_train/seg_train", "SegTest/SegTest")]
+)
+def test_parts_with_longer_names_are_no_classes(folder, train, test):
+    data = load_dataset(folder(*(f"{part}/{c}/1.png" for part in (train, test) for c in "ab")))
+    assert (data.classes, len(data.t_train), len(data.t_test)) == (("a", "b"), 2, 2)
+
+
+def test_classes_with_such_names_are_no_parts(folder):
+    names = [f"{c}/{c[-4:]}{n}/1.png" for c in ("test_tube", "train_station") for n in (1, 2)]
+    assert load_dataset(folder(*names)).classes == ("test_tube", "train_station")
+
+
 def test_classes_parts_and_stray_files(folder, write):
     path = folder(
         *(
