@@ -72,6 +72,9 @@ class CoReEstimator(BaseEstimator):
         "random_state": ["random_state"],
     }
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_is_fitted", False)
+
     def _hyperparameters(self, **extra: Any) -> Hyperparameters:
         values = dict(self._rules[self.rule][1])
         powers_of_length = {
@@ -102,6 +105,7 @@ class CoReEstimator(BaseEstimator):
 
     def _start(self, X: np.ndarray, **extra: Any) -> tuple[Learner, np.ndarray]:
         """A new learner for X, and X in its coordinates."""
+        self._is_fitted = False  # if this fit fails or is stopped, old units lie in a new frame
         self._frame = Frame.of(X)
         patterns = self._frame.enter(X)
         learner_class = self._rules[self.rule][0]

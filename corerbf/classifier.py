@@ -148,6 +148,7 @@ class CoReRBFClassifier(ClassifierMixin, CoReEstimator):
         self.intercept_ = weights[-1] if learner.has_bias else np.zeros(len(classes))
         self.classes_ = classes
         self.temperature_ = fit_temperature(self._outputs(labelled), labels)
+        self._is_fitted = True
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:

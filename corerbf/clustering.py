@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from corerbf.base import COUNT, CoReEstimator, new_rows
 from corerbf.cluster_learner import ClusterLearner
 from corerbf.geometry import nearest_center, responses
-from corerbf.learners import PaperLearner
+from corerbf.learners import Learner, PaperLearner
 
 REFINED = {"threshold": 0.95, "prune_threshold": 3.6, "suppression": 1.0}
 # The values that reproduce the paper's Figure 2, relative to the spread of its data.
@@ -127,18 +127,25 @@ class CoReClustering(
     def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
         """Run one epoch over these rows, carrying on from any earlier call or `fit`."""
         self._validate_params()
-        first = not hasattr(self, "_learner")
+        first = not self.__sklearn_is_fitted__()
         rows = validate_data(self, X, dtype=np.float64, reset=first)
         if first:
             self._learner, patterns = self._start(rows, max_units=self.max_units)
         elif not isinstance(self._learner, self._rules[self.rule][0]):
             raise ValueError("partial_fit cannot change rule midway. Call fit to start again.")
+        elif self._n_alike and (rows != self._frame.origin).any():
+            # Copies of one row have no spread, so only now is there a scale to learn in.
+            so_far = np.vstack([np.tile(self._frame.origin, (self._n_alike, 1)), rows])
+            n_iter, history = self.n_iter_, self.history_
+            self._learner, patterns = self._start(so_far, max_units=self.max_units)
+            self.n_iter_, self.history_ = n_iter, history
         else:
             patterns = self._frame.enter(rows)
+            self._n_alike += len(rows) if self._n_alike else 0
             self._learner.hyper = self._hyperparameters(max_units=self.max_units)
             self._learner.expect(patterns)
         self._train(self._learner, patterns, epochs=1)
-        return self._publish(patterns)
+        return self._publish(patterns[-len(rows) :])
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The index of each row's nearest centre."""
@@ -151,8 +158,13 @@ class CoReClustering(
         layer = self._learner.layer
         return responses(self._frame.enter(rows), layer.centers, layer.widths)
 
+    def _start(self, X: np.ndarray, **extra: Any) -> tuple[Learner, np.ndarray]:
+        learner, patterns = super()._start(X, **extra)
+        self._n_alike = 0 if patterns.any() else len(X)
+        return learner, patterns
+
     def _publish(self, patterns: np.ndarray) -> Self:
         _, self.cluster_centers_, self.widths_, self.relevance_ = self._snapshot(self._learner)
         self.labels_ = nearest_center(patterns, self._learner.layer.centers)
-        self._n_features_out = self.n_units_
+        self._n_features_out, self._is_fitted = self.n_units_, True
         return self

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -135,3 +136,25 @@ def test_a_pickled_stream_carries_on():
 def test_the_package_needs_neither_chainer_nor_convcp():
     code = "import sys, corerbf.baselines; sys.exit(bool({'chainer', 'convcp'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("kind", [CoReClustering, CoReRBFClassifier])
+def test_a_failed_fit_leaves_no_old_units_in_a_new_frame(kind):
+    rows, labels = np.arange(40.0).reshape(20, 2), np.arange(20) // 10
+    model = kind(random_state=0).fit(rows, labels)
+    with pytest.raises(ValueError, match="center_rate"):
+        model.set_params(center_rate=1).fit(100 * rows, labels)
+    with pytest.raises(NotFittedError):
+        model.predict(rows)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-6, 50), (1, 1e9), (1e-9, 0)])
+def test_a_stream_that_starts_with_one_row_ignores_scale_and_shift(factor, shift):
+    labels = np.arange(150) % 3
+    rows = np.random.default_rng(0).normal(size=(150, 2)) + 10 * labels[:, None]
+    rows = (rows - rows[0]) * factor + shift
+    model = CoReClustering(random_state=0, keep_history=True)
+    for batch in (rows[:1], rows[:1], *np.split(rows, 3)):
+        assert len(model.partial_fit(batch).labels_) == len(batch)
+    assert (model.n_units_, model.n_iter_, len(model.history_)) == (3, 5, 6)
+    assert len(set(zip(model.predict(rows), labels, strict=True))) == 3
