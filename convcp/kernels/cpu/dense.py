@@ -108,7 +108,7 @@ def _sparse_product(
             line, origin = p // g.out_width, item(origins, p)
             picture, out_y = line // g.out_height, line % g.out_height
             sums = splat(np.float32(0), WIDE_TILE)
-            count = list_taps(starts, entries, g, picture, out_y, p % g.out_width, taps, 0)
+            count = list_taps(starts, entries, g, picture, out_y, p % g.out_width, taps, 0, False)
             for i in range(count):
                 tap = item(taps, i)
                 value = splat(item(frames, origin + item(offsets, tap)), WIDE_TILE)
@@ -163,8 +163,10 @@ def _compete_positions(
         else:
             _dense_product(frames, origins, offsets, first, last, table, WIDE_TILE, u)
 
-        if masks.shape[1] == 1:  # as a constant, which removes the inner loops
+        if masks.shape[1] == 1:  # the poster's widths as constants, which unrolls the inner loops
             _mark_winners(u, first, last, biases, masks, 1)
+        elif masks.shape[1] == 8:
+            _mark_winners(u, first, last, biases, masks, 8)
         else:
             _mark_winners(u, first, last, biases, masks, masks.shape[1])
         if len(responses):

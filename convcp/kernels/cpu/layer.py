@@ -8,6 +8,7 @@ import numpy as np
 
 from convcp.kernels.cpu import binary, dense, update
 from convcp.kernels.cpu.layout import GROUP, RUN, BinaryMaps, Geometry, round_up
+from convcp.kernels.cpu.plans import SLACK
 from convcp.kernels.cpu.simd import LANES, aligned_zeros
 from convcp.models.description import CONSCIENCE, Branch, Shape
 
@@ -97,7 +98,7 @@ class Layer:
         # Lists of taps stay in the L1 cache beside one tile. Several tiles take turns in the L2
         # cache, and long lists make the turns long.
         taps = self.weights.shape[1]
-        room = taps + RUN + (1 << 12 if len(self._byte_table) == 1 else 1 << 20)
+        room = taps + SLACK + (1 << 12 if len(self._byte_table) == 1 else 1 << 20)
         dtype = np.uint16 if taps < 1 << 16 else np.uint32
         lists = self._buffers.get("lists", (numba.get_num_threads(), round_up(room, 64)), dtype)
         binary.compete_binary(

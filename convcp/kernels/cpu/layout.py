@@ -65,7 +65,7 @@ def list_taps(
     out_x: int,
     taps: np.ndarray,
     at: int,
-    upwards: bool = False,
+    upwards: bool,
 ) -> int:
     """From `taps[at]` on, list where one patch of sparse maps is not zero. Returns how many."""
     top, left = g.top + out_y * g.stride_y, g.left + out_x * g.stride_x

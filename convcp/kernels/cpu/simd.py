@@ -182,7 +182,7 @@ def _overload_operator(symbol: Code, implementation: Code) -> None:
 
 
 _overload_operator(operator.add, _lanewise(ir.IRBuilder.fadd, ir.IRBuilder.add))
-_overload_operator(operator.sub, _lanewise(ir.IRBuilder.fsub))
+_overload_operator(operator.sub, _lanewise(ir.IRBuilder.fsub, ir.IRBuilder.sub))
 _overload_operator(operator.mul, _lanewise(ir.IRBuilder.fmul))
 maximum, minimum = _lanewise(_larger), _lanewise(_smaller)
 largest, smallest, total = map(_reduction, (_larger, _smaller, ir.IRBuilder.fadd))

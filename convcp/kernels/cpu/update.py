@@ -89,7 +89,9 @@ def _sum_binary_patches(
                         at += GROUP
                     row += width * words
             else:
-                for j in range(list_taps(starts, entries, g, picture, out_y, out_x, taps, 0)):
+                for j in range(
+                    list_taps(starts, entries, g, picture, out_y, out_x, taps, 0, False)
+                ):
                     tap = at + item(taps, j)
                     store(sums, tap, item(sums, tap) + np.float32(1))
 

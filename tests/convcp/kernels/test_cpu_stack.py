@@ -154,6 +154,24 @@ def test_few_channels_are_counted_from_their_bits_through_crops_and_strides(chan
     check_against_graph(network, random_weights(rng, network, 2), x)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_sums_that_slide_along_a_row_also_into_and_out_of_crowded_patches(seed):
+    rng = np.random.default_rng(seed)
+    kernel, pad = (3, int(rng.integers(4, 8))), (1, int(rng.integers(0, 9)))
+    second = Branch("b", int(rng.choice([140, 300])), kernel, (2, 1), pad, (seed % 2, 0))
+    stages = (
+        Stage((Branch("a", 70, (2, 2)),), Pooling((2, 3), (1, 1))),
+        Stage((second,), Pooling((1, 1), (1, 1))),
+    )
+    network = Network("sliding", stages)
+    x = rng.integers(-2, 3, (3, 2, 9, 30)).astype(np.float32)
+    x[1:, :, :, 10:20] = 0  # where every channel fires
+    weights = random_weights(rng, network, 2)
+    W, b = weights["b"]
+    weights["b"] = np.where(rng.random(W.shape) < 0.8, np.float32(1 / 8), W), b
+    check_against_graph(network, weights, x)
+
+
 def trained(name, wr=0.0, steps=4, join=None, reload=False):
     rng = np.random.default_rng(0)
     network = NETWORKS[name]
