@@ -26,7 +26,7 @@ from experiments.studies.comparing import (
 
 TUNED = "Learned, then backpropagated into"
 LABELS = {"quick": (100, 2_000), "laptop": (100, 1_000, 60_000)}
-TUNING_ITERATIONS = {"quick": 10, "laptop": 100}
+TUNING_ITERATIONS = {"quick": 4, "laptop": 100}
 FEW = 1_000  # the verdict is about this many labels or fewer
 
 

@@ -31,6 +31,7 @@ BREAST_FILE = "breastmnist.npz"
 
 OPTIONS: dict[str, dict[str, Any]] = {LEARNED: {}, UNTRAINED: {"iterations": 0, "start": "random"}}
 VIDEO_OPTIONS: dict[str, Any] = {"channel_axis": None, "n_filters": 256}
+QUICK_ITERATIONS = 10
 LABELLED_CLIPS, TEST_CLIPS, REAL_CLIPS = 80, 400, 400
 
 NOT_BUNDLED = "Not bundled; use --scale laptop"
@@ -83,7 +84,7 @@ def _real_video() -> np.ndarray | None:
 
 
 def _motion(
-    video: np.ndarray | None, seeds: list[int]
+    video: np.ndarray | None, seeds: list[int], iterations: int | str
 ) -> tuple[Errors, dict[str, CompetitiveFeatures]]:
     """Also returns the first seed's filters."""
     digits = load_dataset(SAMPLE_NAME)
@@ -97,7 +98,7 @@ def _motion(
         if video is not None:
             sources[FROM_CLIP] = motion.cut_clips(video, train[0].shape[1:], REAL_CLIPS, rng)
         for method, clips in sources.items():
-            options = VIDEO_OPTIONS | OPTIONS.get(method, {})
+            options = VIDEO_OPTIONS | {"iterations": iterations} | OPTIONS.get(method, {})
             features = CompetitiveFeatures(**options, random_state=seed).fit(clips)
             rows = features.transform(train[0])
             W, b = margin.fit_readout(rows, train[1], len(motion.DIRECTIONS), seed)
@@ -176,16 +177,19 @@ def run(context: Context) -> None:
         protocol = "CompetitiveClassifier's defaults, on the set's own training and test parts"
         _record(context, name, results[name], protocol)
 
-    video = None if context.scale == "quick" else _real_video()
-    results[MOTION], filters = _motion(video, seeds)
+    is_quick = context.scale == "quick"
+    video = None if is_quick else _real_video()
+    results[MOTION], filters = _motion(video, seeds, QUICK_ITERATIONS if is_quick else "auto")
     protocol = (
         f"{len(motion.DIRECTIONS)} directions, {LABELLED_CLIPS} training and {TEST_CLIPS} test "
         f"clips of {motion.FRAMES} noisy frames; the last stage is narrowed to "
         f"{VIDEO_OPTIONS['n_filters']} filters"
     )
+    if is_quick:
+        protocol += f", and learning is cut to {QUICK_ITERATIONS} iterations"
     _record(context, MOTION, results[MOTION], protocol)
     if video is None:
-        reason = NOT_BUNDLED if context.scale == "quick" else NEEDS_EXTRA
+        reason = NOT_BUNDLED if is_quick else NEEDS_EXTRA
         context.not_run(FROM_CLIP, MOTION, ERROR, reason)
 
     context.finding(verdict(results))
@@ -201,7 +205,7 @@ EXPERIMENT = Experiment(
         'video. The verdict is "yes" if learned filters clearly beat both nearest neighbour and '
         'untrained filters on each data set that was run, "partly" if on some, and else "no".'
     ),
-    cost={"quick": "20 s", "laptop": "4 min", "paper": "4 min"},
+    cost={"quick": "35 s", "laptop": "4 min", "paper": "4 min"},
     run=run,
 )
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
-from numpy.typing import ArrayLike
 from scipy import stats
 
 from experiments.framework import Context
@@ -19,10 +18,11 @@ _COLOURS = {LEARNED: "#0072b2", UNTRAINED: "#8c8c8c", BACKPROPAGATION: "#d55e00"
 _LINES = {LEARNED: ("-", 1.5), UNTRAINED: ("--", 1.5), BACKPROPAGATION: ("-", 1.5)}
 _OTHER_COLOURS = ("#009e73", "#cc79a7", "#e69f00")
 
+Runs = np.ndarray | Sequence[float]  # a value for each seed
 Curves = Mapping[str, np.ndarray]  # by method: (seed, setting)
 
 
-def clearly_lower(first: ArrayLike, second: ArrayLike) -> bool:
+def clearly_lower(first: Runs, second: Runs) -> bool:
     """A one-sided t-test on the differences between runs of the same seed."""
     gains = np.subtract(second, first)
     critical = stats.t.isf(SIGNIFICANCE, len(gains) - 1)
@@ -30,7 +30,7 @@ def clearly_lower(first: ArrayLike, second: ArrayLike) -> bool:
     return bool(gains.mean() > critical * stats.sem(gains))
 
 
-def against(first: ArrayLike, second: ArrayLike) -> str:
+def against(first: Runs, second: Runs) -> str:
     return f"{np.mean(first):.2f} % against {np.mean(second):.2f} %"
 
 

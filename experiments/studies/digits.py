@@ -39,7 +39,7 @@ class Size:
 
 
 SIZES = {
-    "quick": Size("mnist-sample", "2,000 + 2,000 MNIST digits", 2_000, 1_000, (60, 60)),
+    "quick": Size("mnist-sample", "2,000 + 2,000 MNIST digits", 2_000, 1_000, (40, 60)),
     "laptop": Size("mnist", "full MNIST", None, 12_000, (150, 1_200)),
 }
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from convcp.datasets import load_dataset
+from convcp.training import layerwise
 from experiments import study_other_data as study
 from experiments.__main__ import main
 from experiments.framework import context
@@ -17,6 +18,7 @@ def run_study(tmp_path, monkeypatch):
     monkeypatch.setenv("CONVCP_DATA", str(tmp_path))
     monkeypatch.setattr(study, "find_spec", lambda name: None)
     monkeypatch.setattr(study, "RUNS", 2)
+    monkeypatch.setattr(layerwise, "SAMPLE_PATCHES", 2000)
     for count in ("LABELLED_CLIPS", "TEST_CLIPS", "REAL_CLIPS"):
         monkeypatch.setattr(study, count, 24)
     for method, options in study.OPTIONS.items():
