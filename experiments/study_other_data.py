@@ -84,7 +84,7 @@ def _real_video() -> np.ndarray | None:
 
 
 def _motion(
-    video: np.ndarray | None, seeds: list[int], iterations: int | str
+    video: np.ndarray | None, seeds: list[int], iterations: Any
 ) -> tuple[Errors, dict[str, CompetitiveFeatures]]:
     """Also returns the first seed's filters."""
     digits = load_dataset(SAMPLE_NAME)
