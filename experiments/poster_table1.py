@@ -91,7 +91,9 @@ def run(context: Context) -> None:
             elif dataset == "MNIST":
                 _measure(context, method, dataset, QUICK)
             elif method == "Ours":
-                context.not_run(method, dataset, METRIC, "Not bundled; use --scale laptop")
+                context.not_run(
+                    method, dataset, METRIC, "CIFAR-10 is not bundled; use --scale laptop"
+                )
 
 
 EXPERIMENT = Experiment(

@@ -19,7 +19,7 @@ def job_for(context: Context, model: str, data: str, seed: int) -> Job:
     return Job(load_model(model), _dataset(data), seed=seed, gpu=context.gpu)
 
 
-def _output(context: Context, job: Job, *settings: object) -> Output:
+def cache_folder(context: Context, job: Job, *settings: object) -> Output:
     key = hashlib.sha256(repr((job.settings(), job.backend, settings)).encode()).hexdigest()[:10]
     folder = context.work / f"{job.model.name}-{job.data.name}-seed{job.seed}-{key}"
     # The folder is a cache, so what an older version left there may go.
@@ -30,7 +30,7 @@ def trained_stack(context: Context, job: Job, iterations: int) -> Path | None:
     """The stack's file, or None for the untrained filters of 0 iterations."""
     if iterations == 0:
         return None
-    output = _output(context, job, iterations)
+    output = cache_folder(context, job, iterations)
     pretrain(job, Schedule(iterations), output)
     return output.folder / STACK_FILE
 
@@ -40,7 +40,7 @@ def trained_readout(
 ) -> Record:
     """The result of a read-out after `iterations` of SGD, or with None at convergence."""
     stack = trained_stack(context, job, stack_iterations)
-    output = _output(context, job, stack_iterations, iterations)
+    output = cache_folder(context, job, stack_iterations, iterations)
     if iterations is None:
         return converge(job, output, stack)
     return finetune(job, Schedule(iterations), output, stack)

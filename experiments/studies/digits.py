@@ -84,7 +84,7 @@ def with_labels(job: Job, count: int) -> Job:
 
 
 def cache_for(context: Context, job: Job, *settings: object) -> Output:
-    return replace(trained._output(context, job, *settings), quiet=True)
+    return replace(trained.cache_folder(context, job, *settings), quiet=True)
 
 
 @dataclass(frozen=True)
