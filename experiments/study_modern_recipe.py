@@ -69,7 +69,7 @@ COLUMNS = {
     "MNIST": Column("mnist", "mnist_cp_l", held=10_000),
     "CIFAR-10": Column("cifar10", "lenet_cp_256"),
 }
-QUICK = Column("mnist-sample", "mnist_cp", 2_000, 2_000, 500, iterations=8, filters=384, runs=1)
+QUICK = Column("mnist-sample", "mnist_cp", 2_000, 2_000, 500, iterations=4, filters=256, runs=1)
 
 _dataset = cache(load_dataset)
 
@@ -265,7 +265,7 @@ EXPERIMENT = Experiment(
         "training set and scored on another part. The filters always learn by the poster's rule, "
         "without labels, under one linear read-out. Only the last row sees the test set."
     ),
-    cost={"quick": "40 s", "laptop": "20 min", "paper": "20 min"},
+    cost={"quick": "45 s", "laptop": "30 min", "paper": "30 min"},
     run=run,
     methods=(*HELD_ROWS, FINAL),
     datasets=tuple(COLUMNS),
