@@ -249,7 +249,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}; check the path, its rights and the disk")
     except KeyboardInterrupt:
-        resuming = "" if is_own else "; the same command goes on from its last checkpoint"
+        resuming = "" if is_own else "; the same command goes on from any checkpoint it made"
         return _fail(f"stopped{resuming}", status=130)
     except Exception as error:
         model = getattr(arguments, "model", None) or ""

@@ -14,6 +14,7 @@ from convcp.errors import InputError
 from convcp.models.description import Shape, network_from_dict
 from convcp.models.model import HIDDEN_UNITS, Model, described_model, load_model
 from convcp.models.modern import MODERN
+from convcp.training.pretraining import STACK_FILE
 from convcp.training.settings import Job
 from convcp.training.storage import ATTACHED, Notes, attached_stack, read_arrays
 
@@ -30,10 +31,24 @@ def refuse_size_of_arrays(arguments: Namespace, files: list[Path] | None) -> Non
         refuse_unused(arguments, ["size"], "on arrays, only on picture files")
 
 
+def _stack_in_output_folder(arguments: Namespace) -> Path | None:
+    """What pretrain left there for the same model."""
+    path = arguments.out / STACK_FILE
+    if not path.exists() or arguments.model not in (None, read_arrays(path)[1].get("model")):
+        return None
+    if not arguments.quiet:
+        print(f"Using the stack {path}.")
+    return path
+
+
 def read_notes(arguments: Namespace) -> Notes:
     """What -F says, or else -W. A read-out that holds its stack becomes the default of -W."""
     notes: Notes = {}
     readout = getattr(arguments, "readout", None)
+    if arguments.command == "finetune" and not (
+        arguments.weights or readout or arguments.untrained
+    ):
+        arguments.weights = _stack_in_output_folder(arguments)
     for path in filter(None, (arguments.weights, readout)):
         own = read_arrays(path)[1]
         if "estimator" in own:

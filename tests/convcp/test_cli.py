@@ -96,6 +96,13 @@ def test_without_n_the_stack_is_tuned_and_must_be_scored_with_its_readout(convcp
     assert result("scored")["test_error"] == result("tuned")["test_error"]
 
 
+def test_finetune_finds_the_stack_of_its_own_model_in_the_output_folder(convcp):
+    convcp(f"pretrain {JOB} -i 2")
+    assert "give -W" in convcp(f"finetune {JOB} -M mnist_cp_l -n -i 1", status=1)
+    assert "Using the stack runs/model_fin.h5" in convcp("finetune -D digits.npz -n -i 1")
+    assert "already holds" in convcp("finetune -D digits.npz -n -i 1 -W runs/model_fin.h5")
+
+
 def test_the_winner_ratio_travels_with_the_weights(convcp):
     convcp(f"pretrain {JOB} -i 2 -w 0.25")
     convcp(f"finetune {JOB} -i 5 -n -W runs/model_fin.h5")
