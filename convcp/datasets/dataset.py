@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class Dataset:
     remark: str | None = field(default=None, repr=False)  # for the user
     whole: str | None = None  # a hash of all samples, where they came without a test part
     is_selection: bool = False  # of the classes
+
+    is_streamed: ClassVar[bool] = False  # if so, training batches come cropped and flipped
 
     @property
     def picture_shape(self) -> tuple[int, int, int]:
@@ -71,6 +74,10 @@ class Dataset:
         scaled /= WHITE
         scaled -= self._scaled_mean
         return scaled
+
+    def at_unit_scale(self) -> "Dataset":
+        """With inputs between −1 and 1, as these are already."""
+        return self
 
     def fingerprint(self) -> str:
         """A hash of the contents, whatever the set is called and however it was stored."""

@@ -1,6 +1,6 @@
 """The read-out's losses with their gradients, and its error rates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import chainer
@@ -45,11 +45,29 @@ def graph_loss(scores: chainer.Variable, labels: Any, mse: bool) -> chainer.Vari
     return F.mean_squared_error(scores, targets.astype(scores.dtype))
 
 
-def error_rate(scores: np.ndarray, labels: np.ndarray, top: int = 1) -> float:
-    """The percentage of labels outside the `top` best scores. Of tied classes the lower leads."""
+def _classes_ahead(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Of tied classes the lower leads."""
     if not np.isfinite(scores).all():
         raise InputError("the network's outputs are not finite: training diverged; lower the rate")
     right = scores[np.arange(len(labels)), labels][:, None]
     lower = np.arange(scores.shape[1]) < labels[:, None]
-    ahead = ((scores > right) | ((scores == right) & lower)).sum(axis=1)
-    return 100 * int((ahead >= top).sum()) / len(labels)
+    return ((scores > right) | ((scores == right) & lower)).sum(axis=1)
+
+
+def error_rate(scores: np.ndarray, labels: np.ndarray, top: int = 1) -> float:
+    """The percentage of labels outside the `top` best scores."""
+    return 100 * int((_classes_ahead(scores, labels) >= top).sum()) / len(labels)
+
+
+def error_rates(scored: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
+    """A record's errors, from batches of scores and labels of which none is kept."""
+    wrong = far_off = count = 0
+    for scores, labels in scored:
+        ahead = _classes_ahead(scores, labels)
+        wrong, far_off = wrong + int((ahead >= 1).sum()), far_off + int((ahead >= 5).sum())
+        count += len(labels)
+    return {
+        "test_error": 100 * wrong / count,
+        "top5_error": 100 * far_off / count,
+        "test_samples": count,
+    }
