@@ -7,6 +7,8 @@ import chainer.functions as F
 import chainer.links as L
 import numpy as np
 
+from convcp.functions import channels_last
+
 # Filters of each 5x5 layer. The first two are followed by pooling.
 BASELINES = {"mnist": (25, 50), "lenet": (32, 32, 64)}
 
@@ -40,10 +42,26 @@ class Baseline(chainer.Chain):
         self.add_link(f"fc{self.depth + 1}", L.Linear(None, hidden))
         self.add_link(f"fc{self.depth + 2}", L.Linear(None, n_classes))
 
-    def forward(self, x: Any) -> chainer.Variable:
+    def convolve(self, x: Any) -> chainer.Variable:
         for number in range(1, self.depth + 1):
             x = F.relu(self[f"conv{number}"](x))
             if number <= 2:
                 x = F.max_pooling_2d(x, 2)
+        return x
+
+    def convolve_channels_last(self, x: Any) -> chainer.Variable:
+        """The same, several times as fast on the CPU."""
+        x = F.transpose(x, (0, 2, 3, 1))
+        x.array = np.ascontiguousarray(x.array)
+        for number in range(1, self.depth + 1):
+            link = self[f"conv{number}"]
+            x = channels_last.Convolution()(x, link.W, link.b)
+            x = F.relu(channels_last.MaxPooling()(x) if number <= 2 else x)
+        return F.transpose(x, (0, 3, 1, 2))
+
+    def forward(self, x: Any) -> chainer.Variable:
+        # The links' first call sizes their weights, and refuses pictures that are too small.
+        is_sized = self[f"conv{self.depth}"].W.array is not None
+        x = self.convolve_channels_last(x) if is_sized and self.xp is np else self.convolve(x)
         hidden = F.dropout(F.relu(self[f"fc{self.depth + 1}"](x)), 0.5)
         return self[f"fc{self.depth + 2}"](hidden)

@@ -1,0 +1,36 @@
+import chainer
+import numpy as np
+import pytest
+
+from convcp.models.backpropagation import Baseline
+from convcp.training.sampling import Stream, seeded
+
+
+@pytest.mark.parametrize("flat", [False, True], ids=["noise", "ties"])
+@pytest.mark.parametrize(
+    ("widths", "picture"), [((3, 4), (1, 28, 28)), ((3, 4, 5), (3, 32, 32)), ((2, 3), (2, 19, 22))]
+)
+def test_channels_last_has_the_values_and_gradients_of_chainers_functions(widths, picture, flat):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3, *picture)).astype(np.float32)
+    if flat:
+        x[:, :, :12] = 0
+    baseline = Baseline(widths, 8, 10)
+    with seeded(0, Stream.READOUT):
+        shape = baseline.convolve(x).shape
+    for number in range(1, len(widths) + 1):
+        baseline[f"conv{number}"].b.array[...] = rng.uniform(0.1, 0.2, widths[number - 1])
+    gradient = rng.normal(size=shape).astype(np.float32)
+
+    def differentiate(convolve):
+        baseline.cleargrads()
+        pictures = chainer.Variable(x)
+        y = convolve(pictures)
+        y.grad = gradient
+        y.backward()
+        return [y.array, pictures.grad] + [p.grad for p in baseline.params() if p.grad is not None]
+
+    expected, found = map(differentiate, (baseline.convolve, baseline.convolve_channels_last))
+    assert len(expected) == 2 + 2 * len(widths)
+    for ours, chainers in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, chainers, rtol=1e-4, atol=1e-4)
