@@ -34,7 +34,9 @@ class PatchConvolution(Convolution2DCP):
     """
 
     def __init__(self, in_channels: int, branch: Branch) -> None:
-        super().__init__(in_channels, branch.filters, branch.kernel, with_bp=False)
+        super().__init__(
+            in_channels, branch.filters, branch.kernel, with_bp=False, cf=branch.conscience
+        )
         self.branch = branch
         self.n_components = taps = in_channels * math.prod(branch.kernel)
         if branch.contrast is not None:

@@ -20,7 +20,13 @@ class Stack(chainer.Chain):
         for stage in network.stages:
             for b in stage.branches:
                 link = Convolution2DCP(
-                    in_channels, b.filters, b.kernel, b.stride, b.pad, with_bp=with_bp
+                    in_channels,
+                    b.filters,
+                    b.kernel,
+                    b.stride,
+                    b.pad,
+                    with_bp=with_bp,
+                    cf=b.conscience,
                 )
                 self.add_link(b.name, link)
             in_channels = stage.filters

@@ -1,6 +1,7 @@
 """A network as plain data, from which both the Chainer graph and the kernels are built."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Literal
 
@@ -61,6 +62,7 @@ class Branch:
     pad_with: Literal["zeros", "edge"] = "zeros"
     contrast: float | None = None
     whitening: Whitening | None = None
+    conscience: float = CONSCIENCE
 
     def __post_init__(self) -> None:
         sizes = _are_counts(self.filters, *self.kernel, *self.stride)
@@ -68,6 +70,7 @@ class Branch:
         _require(_are_counts(*self.pad, *self.crop, least=0), self, "pad and crop start at 0")
         _require(self.pad_with in ("zeros", "edge"), self, "pad with 'zeros' or 'edge'")
         _require(self.contrast is None or self.contrast > 0, self, "contrast is positive or None")
+        _require(0 <= self.conscience < math.inf, self, "conscience is a number from 0")
 
     @property
     def has_options(self) -> bool:
@@ -208,12 +211,16 @@ class Network:
 
     def narrowed(self, divisor: int) -> "Network":
         """The same network with the number of filters in every layer divided."""
+        return self.with_branches(
+            f"{self.name}/{divisor}", lambda b: replace(b, filters=max(1, b.filters // divisor))
+        )
 
-        def narrow(stage: Stage) -> Stage:
-            branches = (replace(b, filters=max(1, b.filters // divisor)) for b in stage.branches)
-            return replace(stage, branches=tuple(branches))
+    def without_conscience(self) -> "Network":
+        return self.with_branches(f"{self.name}_no_conscience", lambda b: replace(b, conscience=0))
 
-        return replace(self, name=f"{self.name}/{divisor}", stages=tuple(map(narrow, self.stages)))
+    def with_branches(self, name: str, change: Callable[[Branch], Branch]) -> "Network":
+        stages = (replace(each, branches=tuple(map(change, each.branches))) for each in self.stages)
+        return replace(self, name=name, stages=tuple(stages))
 
 
 def network_from_dict(stored: Any) -> Network:

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 import convcp.add_forward_grad  # noqa: F401
 from convcp.kernels.cpu.fused_stack import FusedStack
 from convcp.links.patch_convolution import PatchConvolution
-from convcp.models.description import CONSCIENCE, Network, Shape
+from convcp.models.description import Network, Shape
 from convcp.models.layerwise import LayerwiseStack
 from convcp.training.patches import CANDIDATES, Scale, choose_distinct, draw_patches, random_batches
 from convcp.training.sampling import Stream, batch_indices, seeded
@@ -229,7 +229,7 @@ class KernelLearner(GraphLearner):
             sums += learners @ components
             wins += np.bincount(winner, minlength=len(W))
         link.W.array += rate * rho * link.to_taps(sums).reshape(link.W.shape)
-        b += rate * CONSCIENCE * (1 / len(W) - wins / wins.sum())
+        b += rate * link.cf * (1 / len(W) - wins / wins.sum())
 
     @one_blas_thread()
     def features(self, x: np.ndarray) -> np.ndarray:

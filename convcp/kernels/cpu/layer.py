@@ -10,7 +10,7 @@ from convcp.kernels.cpu import binary, dense, update
 from convcp.kernels.cpu.layout import GROUP, RUN, BinaryMaps, Geometry, round_up
 from convcp.kernels.cpu.plans import SLACK
 from convcp.kernels.cpu.simd import LANES, aligned_zeros
-from convcp.models.description import CONSCIENCE, Branch, Shape
+from convcp.models.description import Branch, Shape
 
 # Rows of `Layer.biases`: the activation's winners are those of u, the learners those of u + b.
 ACTIVATION, LEARNING = 0, 1
@@ -219,4 +219,4 @@ class Layer:
     def _update_conscience(self, wins: np.ndarray, rate: float) -> None:
         """Equation 2, integrated by SGD."""
         wins = wins.ravel()[: len(self.b)]
-        self.b += rate * CONSCIENCE * (1 / len(wins) - wins / wins.sum())
+        self.b += rate * self.branch.conscience * (1 / len(wins) - wins / wins.sum())

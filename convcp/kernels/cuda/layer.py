@@ -10,7 +10,7 @@ from convcp.kernels.cuda.launch import ceil_div, launch, launch_threads, upload
 from convcp.kernels.cuda.maps import SparseMaps, geometry
 from convcp.kernels.cuda.sources import TEAM, TILE
 from convcp.kernels.cuda.update import PatchSums, block_for
-from convcp.models.description import CONSCIENCE, Branch, Shape
+from convcp.models.description import Branch, Shape
 
 Join = Callable[[cupy.ndarray, cupy.ndarray], None]
 
@@ -99,5 +99,5 @@ class Layer:
             "update.move_filters", (filters,), block_for(taps),
             (self._weights, self._table, sums, wins, self._unscaled, taps, float(rate * rho)),
         )  # fmt: skip
-        arguments = (self._b, wins, filters, np.float64(rate * CONSCIENCE))
+        arguments = (self._b, wins, filters, np.float64(rate * self.branch.conscience))
         launch("update.update_conscience", (1,), block_for(filters), arguments)

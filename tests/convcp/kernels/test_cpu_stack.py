@@ -33,9 +33,9 @@ def random_stage(rng, number, is_last):
         crop = pair(0, 1)
         pad = tuple(c + more for c, more in zip(crop, pair(0, 1), strict=True))
         kernel = tuple(k + 2 * (p - c) for k, p, c in zip(core, pad, crop, strict=True))
-        branches.append(
-            Branch(f"conv{number}{letter}", int(rng.choice(WIDTHS)), kernel, stride, pad, crop)
-        )
+        name, filters = f"conv{number}{letter}", int(rng.choice(WIDTHS))
+        conscience = {"a": 5.0, "b": 0.0, "c": 1.5}[letter]
+        branches.append(Branch(name, filters, kernel, stride, pad, crop, conscience=conscience))
     size = pair(1, 3)
     pooling = Pooling(size, tuple(int(rng.integers(1, n + 1)) for n in size))
     activation = "identity" if rng.random() < (0.3 if is_last else 0.15) else "wsa"
