@@ -20,6 +20,7 @@ from convcp.training.storage import Arrays, read_arrays, write_arrays
 
 RECORD_VERSION = 1
 CHECKPOINT_SECONDS = 20.0
+SLOW_SAVE_SECONDS = 0.5  # a save that takes n times this puts off the next n times as long
 
 Record = dict[str, Any]
 
@@ -176,7 +177,7 @@ class Run:
             notes = {"settings": self.settings, "done": done, "seconds": seconds}
             write_arrays(self._checkpoint, learner.state(), notes)
 
-        saved = time.perf_counter()
+        next_save = time.perf_counter() + CHECKPOINT_SECONDS
         with _interrupt_deferred() as stop, self.output.progress(label, total, initial=done) as bar:
             while done < total:
                 if remark := step(done):
@@ -184,10 +185,12 @@ class Run:
                 done += 1
                 bar.update()
                 # The last one lets a run that is killed among its final files write them again.
-                due = done == total or time.perf_counter() - saved > CHECKPOINT_SECONDS
-                if due or stop.is_set():
+                now = time.perf_counter()
+                if done == total or now > next_save or stop.is_set():
                     save()
                     saved = time.perf_counter()
+                    slowness = max(1, (saved - now) / SLOW_SAVE_SECONDS)
+                    next_save = saved + CHECKPOINT_SECONDS * slowness
                 if stop.is_set():
                     raise KeyboardInterrupt
 
