@@ -79,6 +79,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--gpu", type=int, default=-1, metavar="ID", help="the GPU to use (default: the CPU)")
     add("--dataset", action="append", default=[], help="only this data set's cells; may repeat")
     add("--method", action="append", default=[], help="only this method's cells; may repeat")
+    add(
+        "--imagenet",
+        type=Path,
+        metavar="DIR",
+        help="your ImageNet, or another folder like it (default: imagenet in the data folder)",
+    )
+    add("-j", "--jobs", type=int, default=1, metavar="N", help="seeds or arms at a time (1)")
     add("--studies", action="store_true", help="also run the studies beyond the papers")
     add("--list", action="store_true", help="show each experiment with its cost, and run nothing")
     return parser
@@ -136,6 +143,11 @@ def _with_chosen_cells(
 def _run_all(names: list[str], options: argparse.Namespace) -> int:
     if not 0 <= options.seed <= MAX_SEED:
         raise InputError(f"--seed {options.seed} is out of range; choose from 0 to {MAX_SEED}")
+    if options.jobs < 1:
+        raise InputError(f"--jobs {options.jobs} would run nothing; choose 1 or more")
+    imagenet = options.imagenet and options.imagenet.expanduser().absolute()
+    if imagenet and not imagenet.is_dir():
+        raise InputError(f"--imagenet {options.imagenet} is not a folder; unpack it, and give that")
     if options.gpu >= 0:
         describe_gpu(options.gpu)  # Refuses a missing GPU before any work is done.
     loaded, failures = _load(names)
@@ -151,8 +163,9 @@ def _run_all(names: list[str], options: argparse.Namespace) -> int:
     for name, experiment in chosen.items():
         gpu = options.gpu if section_of(name).uses_gpu else -1
         context = Context(
-            name, experiment, out, options.scale, options.seed, gpu, options.method, options.dataset
-        )
+            name, experiment, out, options.scale, options.seed, gpu,
+            options.method, options.dataset, imagenet, options.jobs,
+        )  # fmt: skip
         try:
             if not _run_one(context):
                 failed.append(name)

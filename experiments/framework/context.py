@@ -4,11 +4,12 @@ import datetime
 import io
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 NOT_MEASURED_YET = "not part of any run at this scale so far"
 
 Named = TypeVar("Named", SavedFigure, Finding)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Context:
     gpu: int = -1
     typed_methods: Sequence[str] = ()
     typed_datasets: Sequence[str] = ()
+    imagenet: Path | None = None
+    jobs: int = 1
 
     @property
     def work(self) -> Path:
@@ -62,7 +67,17 @@ class Context:
         words = ["convcp-reproduce", self.name, "--scale", self.scale, "--seed", str(self.seed)]
         for flag, typed in (("--method", self.typed_methods), ("--dataset", self.typed_datasets)):
             words += [word for text in typed for word in (flag, text)]
+        if self.imagenet and "ImageNet" in choose(self.experiment.datasets, self.typed_datasets):
+            words += ["--imagenet", self.imagenet.name]  # Results are shared; paths are private.
         return shlex.join(words + (["--gpu", str(self.gpu)] if self.gpu >= 0 else []))
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """The function of each item, in order, computed in up to --jobs processes.
+
+        joblib divides the cores among them. No result depends on that.
+        """
+        calls = [joblib.delayed(function)(item) for item in items]
+        return joblib.Parallel(max(1, min(self.jobs, len(calls))))(calls)
 
     def seeds(self, count: int) -> list[int]:
         return list(range(self.seed, self.seed + count))
