@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyBboxPatch
 
+from corerbf.rule import Layer, Settings, Tally, run_epoch
 from experiments.framework import Context, Experiment, run_as_script
 
 INK, WINNER, LOSER, PREDOMINANCE = "#263238", "#f6c9a8", "#dde6ee", "#e3efd9"
@@ -75,7 +77,21 @@ def diagram() -> Figure:
     return figure
 
 
+def width_changes() -> np.ndarray:
+    """In percent, of units of width 1 at distances 0.5 and 1.5 from one pattern."""
+    layer = Layer(np.array([[0.5], [1.5]]), np.ones(2), np.zeros(2), np.zeros((2, 0)))
+    settings = Settings(0.5, 1.0, np.inf, 1.0, center_rate=0.1, width_rate=0.1)
+    pattern, order, no_labels = np.zeros((1, 1)), np.zeros(1, np.int64), np.zeros(0, np.int64)
+    run_epoch(pattern, order, layer, 2, settings, Tally.zeros(2, 1), no_labels, np.zeros(0))
+    return 100 * (layer.widths - 1)
+
+
 def run(context: Context) -> None:
+    protocol = "One step at rates 0.1 and θ = 0.5, for units of width 1 at distances 0.5 and 1.5"
+    for unit, change in zip(("Winner", "Loser"), width_changes(), strict=True):
+        context.measured(
+            unit, "One pattern", "change of width (%)", change, protocol=protocol, comparable=True
+        )
     context.figure(
         diagram(),
         "A CoRe layer, redrawn from the paper's description. Each unit u keeps a predominance ν. "
@@ -85,7 +101,8 @@ def run(context: Context) -> None:
 
 EXPERIMENT = Experiment(
     title="Figure 1: a layer of CoRe units",
-    description="How responses, predominance and repetition suppression feed each other.",
+    description="How responses, predominance and repetition suppression feed each other. The "
+    "table has what one pattern does to the widths.",
     cost="1 s",
     run=run,
 )

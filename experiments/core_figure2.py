@@ -47,9 +47,13 @@ def fit_core(points: np.ndarray, seed: int, epochs: int) -> CoReClustering:
         return model.fit(points)
 
 
-def worst_miss(centers: np.ndarray) -> float:
-    """The farthest that a gaussian's mean is from any unit, in its own deviations."""
-    return (cdist(MEANS, centers).min(1) / DEVIATIONS).max()
+def misses(centers: np.ndarray) -> np.ndarray:
+    """How far each gaussian's mean is from the nearest unit, in its own deviations."""
+    return cdist(MEANS, centers).min(1) / DEVIATIONS
+
+
+def means_covered(centers: np.ndarray) -> int:
+    return int((misses(centers) <= 2).sum())
 
 
 def panels(points: np.ndarray, core: CoReClustering, rpcl: RPCL) -> Figure:
@@ -89,7 +93,7 @@ def counts(paper: np.ndarray, refined: np.ndarray, rpcl: list[int], seeds: list[
 
 def describe(runs: list[np.ndarray]) -> str:
     """Of the centres that each run ends with."""
-    covered = sum(worst_miss(centers) <= 2 for centers in runs)
+    covered = sum(means_covered(centers) == len(MEANS) for centers in runs)
     return (
         f"4 to 6 units in {sum(4 <= len(centers) <= 6 for centers in runs)} of {len(runs)} runs, "
         f"and a unit within two deviations of each mean in {covered}"
@@ -99,10 +103,10 @@ def describe(runs: list[np.ndarray]) -> str:
 def run(context: Context) -> None:
     points, seeds = four_gaussians(), context.seeds(N_SEEDS)
 
-    def record(method: str, units: Any, details: str) -> None:
+    def record(method: str, units: Any, details: str, metric: str = "units") -> None:
         if context.wants(method, DATASET):
             protocol = f"125 points of our own, as the paper's are unpublished; {details}"
-            context.measured(method, DATASET, "units", units, protocol=protocol, comparable=True)
+            context.measured(method, DATASET, metric, units, protocol=protocol, comparable=True)
 
     core = [fit_core(points, seed, LONG_EPOCHS) for seed in seeds]
     redrawn = [fit_core(four_gaussians(1_000_000 + seed), seed, EPOCHS) for seed in seeds]
@@ -121,13 +125,16 @@ def run(context: Context) -> None:
     record(REDRAWN, [model.n_units_ for model in redrawn], "other points for each seed")
     record(REFINED, refined_counts[:, -1], f"this package's default, {LONG_EPOCHS} epochs")
     at_30, at_200 = ([h[e].centers for h in histories[:N_SEEDS]] for e in (EPOCHS, LONG_EPOCHS))
+    for method, runs in (("CoRe", at_30), (LONG, at_200)):
+        covered = list(map(means_covered, runs))
+        record(method, covered, "of the 4, within two deviations", "means with a unit")
     context.finding(
         f"After {EPOCHS} epochs the paper's rule has {describe(at_30)}. After {LONG_EPOCHS} it has "
         f"{describe(at_200)}. On redrawn points, which its settings were not tuned on, it has "
         f"{describe([model.cluster_centers_ for model in redrawn])}. The refined rule has "
         f"{describe([model.cluster_centers_ for model in refined])}."
     )
-    typical = np.argsort([worst_miss(centers) for centers in at_30])[N_SEEDS // 2]
+    typical = np.argsort([misses(centers).max() for centers in at_30])[N_SEEDS // 2]
     context.figure(
         panels(points, core[typical], rpcl[typical]),
         f"The paper's four panels for seed {seeds[typical]}, the median run by how far CoRe ends "

@@ -1,0 +1,182 @@
+"""What the poster claims."""
+
+from functools import partial
+
+from experiments.framework.evidence import Claim, Evidence, NotRun
+from experiments.framework.results import Row
+
+TABLE, ERROR = "poster_table1", "test error (%)"
+IMAGENET_ERRORS = ("top-1 error (%)", "top-5 error (%)")
+RIVALS = ("DTP, parallel, LC", "SDTP, parallel, LC", "FA, LC")
+METHODS = ("Baseline", "Ours", *RIVALS)
+LAYERS = ("conv1", "conv2")
+
+POINTS, SHARE = 1.5, 0.25  # of a published error; the smaller is its tolerance
+CLEAR = 1.0  # two standard errors of an error near 40 % on 10,000 pictures, in points
+CLEAR_SHARE = 10.0  # of the filters or the wins, in points
+NEAR = f"Within {POINTS:g} points and {SHARE:.0%} of the published error, on its schedule"
+
+
+def _on_schedule(evidence: Evidence, method: str, dataset: str, metric: str) -> Row:
+    row = evidence.row(TABLE, method, dataset, metric)
+    if not row.comparable:
+        raise NotRun(f"A shortened run has {row.measured:.2f}, against {row.published:.2f}")
+    return row
+
+
+def _cells(method: str, dataset: str, metrics: tuple[str, ...], e: Evidence) -> tuple[bool, str]:
+    holds, texts = True, []
+    for row in (_on_schedule(e, method, dataset, metric) for metric in metrics):
+        assert row.measured is not None and row.published is not None
+        holds &= abs(row.measured - row.published) <= min(POINTS, SHARE * row.published)
+        texts.append(f"{row.measured:.2f} against {row.published:.2f}")
+    return holds, "; ".join(texts)
+
+
+def _imagenet(e: Evidence) -> tuple[bool, str]:
+    judged = {method: _cells(method, "ImageNet", IMAGENET_ERRORS, e) for method in METHODS}
+    texts = (f"{method}: {text}" for method, (_, text) in judged.items())
+    return all(holds for holds, _ in judged.values()), ". ".join(texts)
+
+
+def _state_of_the_art(e: Evidence) -> tuple[bool, str]:
+    rows = [_on_schedule(e, method, "ImageNet", IMAGENET_ERRORS[0]) for method in METHODS[1:]]
+    ours, *rivals = (e.value(TABLE, *row.cell) for row in rows)
+    return ours + CLEAR < min(rivals), f"{ours:.2f} against {min(rivals):.2f}"
+
+
+def _scope(e: Evidence, experiment: str, *cell: str) -> str:
+    return "" if e.row(experiment, *cell).comparable else " (narrower network, shorter schedule)"
+
+
+def _starts_faster(e: Evidence) -> tuple[bool, str]:
+    holds, texts = True, []
+    for done in ("100", "1,000"):
+        metric = f"test error after {done} iterations (%)"
+        baseline, ours = (
+            e.value("poster_learning_curves", method, "CIFAR-10", metric) for method in METHODS[:2]
+        )
+        holds &= ours + CLEAR < baseline
+        texts.append(f"{ours:.2f} against {baseline:.2f} after {done}")
+    return holds, "; ".join(texts)
+
+
+def _learns_bases(e: Evidence) -> tuple[bool, str]:
+    learned = [
+        e.value("poster_filters", "Published schedule", layer, "leave their random start (%)")
+        for layer in LAYERS
+    ]
+    ours, untrained = (e.value(TABLE, m, "CIFAR-10", ERROR) for m in ("Ours", "Untrained filters"))
+    return (
+        min(learned) > 50 and ours + CLEAR < untrained,
+        f"{learned[0]:.0f} % of conv1 and {learned[1]:.0f} % of conv2; "
+        f"error {ours:.2f} against {untrained:.2f}",
+    )
+
+
+def _takes_all_is_best(e: Evidence) -> tuple[bool, str]:
+    cell = ("poster_winner_ratio", "Winner ratio 0", "CIFAR-10", ERROR)
+    others = {
+        row.method.lower(): e.value(cell[0], *row.cell)
+        for row in e.rows(cell[0])
+        if row.metric == ERROR and row.method != cell[1]
+    }
+    if len(others) < 4:
+        raise NotRun("")
+    zero, best = e.value(*cell), min(others, key=others.__getitem__)
+    text = f"{zero:.2f} against {others[best]:.2f} at {best}{_scope(e, *cell)}"
+    return zero < others[best] + CLEAR, text
+
+
+def _conscience(e: Evidence, metric: str) -> tuple[list[float], str]:
+    """What switching it off changes in each layer."""
+    methods = ("Without conscience", "With conscience")
+    pairs = [[e.value("poster_filters", m, layer, metric) for m in methods] for layer in LAYERS]
+    texts = (
+        f"{layer} {without:.0f} % against {with_it:.0f} %"
+        for layer, (without, with_it) in zip(LAYERS, pairs, strict=True)
+    )
+    scope = _scope(e, "poster_filters", methods[0], LAYERS[0], metric)
+    return [without - with_it for without, with_it in pairs], "; ".join(texts) + scope
+
+
+def _strong_filters_dominate(e: Evidence) -> tuple[bool, str]:
+    changes, text = _conscience(e, "wins of the busiest tenth (%)")
+    return max(changes) > CLEAR_SHARE, text
+
+
+def _weak_filters_stay_noise(e: Evidence) -> tuple[bool, str]:
+    (first, second), text = _conscience(e, "leave their random start (%)")
+    return second < min(first, -CLEAR_SHARE), text
+
+
+def _more_filters_help(e: Evidence) -> tuple[bool, str]:
+    widths = ("36 filters", "144 filters", "544 filters")
+    errors = [e.value("study_filter_count", "Learned filters", width, ERROR) for width in widths]
+    texts = (f"{error:.2f} with {width}" for error, width in zip(errors, widths, strict=True))
+    return errors[0] > errors[1] > errors[2], ", ".join(texts)
+
+
+def _most_filters_are_redundant(e: Evidence) -> tuple[bool, str]:
+    whole, quarter = (
+        e.value("study_pruning", "Learned filters", f"{count} kept", ERROR) for count in (512, 128)
+    )
+    return quarter <= whole + 0.25, f"{quarter:.2f} against {whole:.2f}"
+
+
+def _untested(e: Evidence) -> tuple[bool, str]:
+    raise NotRun("The poster names no second task")
+
+
+CLAIMS = (
+    *(
+        Claim(f"Table 1: {method} on {dataset}", NEAR, partial(_cells, method, dataset, (ERROR,)))
+        for dataset in ("MNIST", "CIFAR-10")
+        for method in METHODS
+    ),
+    Claim("Table 1: the ImageNet columns", NEAR, _imagenet),
+    Claim(
+        "It is the best biologically motivated network",
+        f"{CLEAR:g} point under DTP, SDTP and FA in ImageNet's top-1 error. On the other data the "
+        "poster's own table has a rival ahead",
+        _state_of_the_art,
+    ),
+    Claim(
+        "(a) Competition speeds up the start of fine-tuning",
+        f"{CLEAR:g} point under the baseline after 100 and after 1,000 iterations",
+        _starts_faster,
+    ),
+    Claim(
+        "(b, c) Both layers learn bases of the pictures",
+        f"Most filters of each leave their random start, and the error is {CLEAR:g} point under "
+        "that of untrained filters",
+        _learns_bases,
+    ),
+    Claim(
+        "(d) A winner ratio of 0 is best",
+        f"None of four other ratios is {CLEAR:g} point better",
+        _takes_all_is_best,
+    ),
+    Claim(
+        "(e, f) Without conscience, strong filters dominate",
+        f"The busiest tenth of some layer takes {CLEAR_SHARE:g} points more of the wins",
+        _strong_filters_dominate,
+    ),
+    Claim(
+        "(e, f) Without conscience, some filters get no pattern, above all in conv2",
+        f"The share that leave their random start falls by {CLEAR_SHARE:g} points in conv2, and "
+        "by less in conv1",
+        _weak_filters_stay_noise,
+    ),
+    Claim(
+        "More filters work better",
+        "The mean error on MNIST falls at both widenings",
+        _more_filters_help,
+    ),
+    Claim(
+        "Most filters are redundant for one task",
+        "A quarter of the last stage comes within 0.25 points of the whole, on MNIST",
+        _most_filters_are_redundant,
+    ),
+    Claim("The filters are independent of the task", "None", _untested),
+)
