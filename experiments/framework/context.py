@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
+from tqdm import tqdm
 
 from convcp.devices import describe_gpu
 from convcp.files import write_atomically
@@ -77,7 +78,9 @@ class Context:
         joblib divides the cores among them. No result depends on that.
         """
         calls = [joblib.delayed(function)(item) for item in items]
-        return joblib.Parallel(max(1, min(self.jobs, len(calls))))(calls)
+        jobs = max(1, min(self.jobs, len(calls)))
+        results = joblib.Parallel(jobs, return_as="generator")(calls)
+        return list(tqdm(results, f"{jobs} at a time", len(calls), unit="run", disable=jobs == 1))
 
     def seeds(self, count: int) -> list[int]:
         return list(range(self.seed, self.seed + count))

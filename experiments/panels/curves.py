@@ -1,0 +1,46 @@
+"""Panel (a): test error during supervised training."""
+
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import StrMethodFormatter
+
+from convcp.training.runs import Record
+from experiments.framework import Context
+from experiments.setups import FULL, Setup
+
+OURS, BASELINE, UNTRAINED = "Ours", "Baseline", "Untrained filters"
+LINES = {
+    OURS: ("Competitive filters, read-out only", "C3", "-"),
+    BASELINE: ("Baseline: backpropagation", "C0", "-"),
+    UNTRAINED: ("Untrained filters, read-out only", "0.45", "--"),
+}
+
+
+def setup_of(context: Context) -> Setup:
+    """The read-out gets as many iterations as the baseline."""
+    setup = FULL[context.scale]
+    return replace(setup, readout=setup.backpropagation)
+
+
+def measure(context: Context) -> dict[str, Record]:
+    setup = setup_of(context)
+    runs = (setup.result, setup.baseline_result, setup.untrained().result)
+    return dict(zip(LINES, context.map(lambda run: run(context, context.seed), runs), strict=True))
+
+
+def label_axes(ax: Axes) -> None:
+    ax.set(xlabel="Iterations with labels", ylabel="Test error (%)")
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.locator_params(axis="x", nbins=6)
+    ax.set_xlim(left=0)
+    ax.grid(alpha=0.3)
+
+
+def draw(ax: Axes, results: dict[str, Record]) -> None:
+    for method, result in results.items():
+        label, color, style = LINES[method]
+        ax.plot(*np.transpose(result["curve"]), style, color=color, linewidth=1.3, label=label)
+    label_axes(ax)
+    ax.legend(frameon=False, fontsize="small")

@@ -1,0 +1,105 @@
+"""Panels (b), (c), (e) and (f): filters with and without the conscience."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from convcp.plots import plot_filters
+from convcp.training.backends import build_stack
+from convcp.training.settings import Job
+from convcp.training.storage import Arrays, arrays_of
+from convcp.winnings import Winnings, winnings
+from experiments.framework import Context
+from experiments.setups import CONSCIENCE, FULL, Setup
+from experiments.trained import trained_stack
+
+FIRST, SECOND = "conv1s", "conv2"
+PICTURES = {"quick": 1_000, "laptop": 10_000, "paper": 10_000}  # on which wins are counted
+# One win moves a filter by about rate·ρ·|patch|, and rescaling one that lost by rounding alone.
+SMALLEST_MOVE = 1e-5
+
+
+@dataclass(frozen=True)
+class Filters:
+    """A trained stack, and what can be said of its layers."""
+
+    setup: Setup
+    job: Job
+    weights: Arrays
+    pictures: int
+
+    def _moved(self, layer: str, distance: float) -> float:
+        start = arrays_of(build_stack(self.job, None)[0])[f"{layer}/W"]
+        moves = (self.weights[f"{layer}/W"] - start).reshape(len(start), -1)
+        return 100 * np.mean(np.linalg.norm(moves, axis=1) > distance)
+
+    def ever_won(self, layer: str) -> float:
+        """The percentage that have learned at all. Only a win moves a filter."""
+        return self._moved(layer, SMALLEST_MOVE)
+
+    def left_start(self, layer: str) -> float:
+        """The percentage that have turned by more than 45°."""
+        return self._moved(layer, 2 * np.sin(np.radians(45) / 2))
+
+    @cached_property
+    def winnings(self) -> dict[str, Winnings]:
+        data, batch = self.job.data, self.job.batch
+        x = data.x_train[: self.pictures]
+        starts = range(0, len(x), batch)
+        return {
+            layer: winnings(
+                self.setup.network,
+                self.weights,
+                layer,
+                (data.scale(x[start : start + batch]) for start in starts),
+            )
+            for layer in (FIRST, SECOND)
+        }
+
+    def still_winning(self, layer: str) -> float:
+        return 100 * np.mean(self.winnings[layer].wins > 0)
+
+    def busiest_tenth(self, layer: str) -> float:
+        """Its percentage of all wins."""
+        wins = np.sort(self.winnings[layer].wins)[::-1]
+        return 100 * wins[: round(len(wins) / 10)].sum() / wins.sum()
+
+    def draw(self, ax: Axes, layer: str, title: str) -> None:
+        W = self.weights[f"{layer}/W"]
+        size = f"{len(W):,} filters of {W.shape[2]}×{W.shape[3]}"
+        shares = (
+            f"{self.ever_won(layer):.0f} % ever win, {self.still_winning(layer):.0f} % still do"
+        )
+        plot_filters(W, ax, title)
+        ax.text(0.5, -0.01, f"{size}\n{shares}", ha="center", va="top", transform=ax.transAxes)
+
+
+def setups_of(context: Context) -> tuple[Setup, Setup, Setup]:
+    """That of (b) and (c); that of (e) and (f); and the latter's twin with a conscience."""
+    twin = CONSCIENCE[context.scale]
+    return FULL[context.scale], replace(twin, network=twin.network.without_conscience()), twin
+
+
+def measure(context: Context, setups: tuple[Setup, ...]) -> list[Filters]:
+    def train(setup: Setup) -> Arrays:
+        job = setup.job(context, context.seed)
+        return arrays_of(build_stack(job, trained_stack(context, job, setup.competitive))[0])
+
+    distinct = list(dict.fromkeys(setups))
+    stacks = {
+        setup: Filters(setup, setup.job(context, context.seed), weights, PICTURES[context.scale])
+        for setup, weights in zip(distinct, context.map(train, distinct), strict=True)
+    }
+    return [stacks[setup] for setup in setups]
+
+
+def panels(full: Filters, without: Filters) -> dict[str, tuple[Filters, str, str]]:
+    """By letter: the stack, the layer and the title."""
+    return {
+        "b": (full, FIRST, "(b) conv1"),
+        "c": (full, SECOND, "(c) conv2"),
+        "e": (without, FIRST, "(e) conv1 without conscience"),
+        "f": (without, SECOND, "(f) conv2 without conscience"),
+    }

@@ -1,0 +1,52 @@
+"""The poster's panel (a): how fast the read-out learns, against backpropagation."""
+
+from matplotlib.figure import Figure
+
+from experiments.framework import Context, Experiment, run_as_script
+from experiments.panels import curves
+from experiments.setups import CIFAR
+
+SHARES = (1 / 150, 1 / 15, 1 / 3, 1)  # of the schedule, at which the table reads the curves
+
+
+def run(context: Context) -> None:
+    setup, results = curves.setup_of(context), curves.measure(context)
+    protocols = {
+        curves.OURS: setup.protocol,
+        curves.BASELINE: setup.baseline_protocol,
+        curves.UNTRAINED: setup.untrained().protocol,
+    }
+    for method, result in results.items():
+        errors = dict(result["curve"])
+        for done in (round(share * setup.readout) for share in SHARES):
+            if done in errors:
+                context.measured(
+                    method,
+                    setup.column,
+                    f"test error after {done:,} iterations (%)",
+                    errors[done],
+                    protocol=protocols[method],
+                    comparable=setup == CIFAR and method != curves.UNTRAINED,
+                )
+
+    figure = Figure(figsize=(5.5, 3.8), layout="constrained")
+    curves.draw(ax := figure.subplots(), results)
+    ax.set_title(f"(a) Fine-tuning on {setup.title}")
+    context.figure(
+        figure,
+        f"Test error during training with labels. {setup.protocol}; and {setup.baseline_protocol}. "
+        "The competitive iterations, which need no labels, come before these curves start.",
+    )
+
+
+EXPERIMENT = Experiment(
+    title="Panel (a): learning curves",
+    description="A linear read-out on frozen filters, against a network that learns all its layers "
+    "by backpropagation. The untrained filters are our control.",
+    cost={"quick": "15 s", "laptop": "65 min", "paper": "65 min"},
+    run=run,
+    datasets=(CIFAR.column,),
+)
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,39 @@
+"""The poster's six CIFAR-10 panels in one figure."""
+
+from matplotlib.figure import Figure
+
+from experiments.framework import Context, Experiment, run_as_script
+from experiments.panels import curves, filters, ratios
+from experiments.setups import CIFAR, SWEEP
+
+
+def run(context: Context) -> None:
+    full, without = filters.measure(context, filters.setups_of(context)[:2])
+    figure = Figure(figsize=(12, 7.8), layout="constrained")
+    axes = figure.subplot_mosaic("abc;def", width_ratios=(1.15, 1, 1))
+    curves.draw(axes["a"], curves.measure(context))
+    axes["a"].set_title("(a) Fine-tuning")
+    ratios.draw(axes["d"], ratios.measure(context))
+    axes["d"].set_title("(d) Winner ratios")
+    for letter, (stack, layer, title) in filters.panels(full, without).items():
+        stack.draw(axes[letter], layer, title)
+    figure.suptitle(f"Competitive learning on {full.setup.title}", fontweight="bold")
+    context.figure(
+        figure,
+        f"(a) to (c): {full.setup.stack_protocol}. (d): {SWEEP[context.scale].stack_protocol}. "
+        f"(e), (f): {without.setup.stack_protocol}. In conv2, red, green and blue each stand for a "
+        "third of the first stage's filters.",
+    )
+
+
+EXPERIMENT = Experiment(
+    title="The six panels",
+    description="Panels (a) to (f) together. Their runs are those of poster_learning_curves, "
+    "poster_filters and poster_winner_ratio, which give each panel singly, with its numbers.",
+    cost={"quick": "35 s", "laptop": "95 min", "paper": "4 days"},
+    run=run,
+    datasets=(CIFAR.column,),
+)
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,55 @@
+"""The poster's panel (d): does it pay to let more than one filter answer?"""
+
+from matplotlib.figure import Figure
+
+from experiments.framework import Context, Experiment, run_as_script
+from experiments.panels import ratios
+from experiments.setups import CIFAR, ERROR, SWEEP
+
+METHODS = {f"Winner ratio {ratio:g}": ratio for ratio in ratios.RATIOS}
+CONTROL = "test error with untrained filters (%)"
+
+
+def run(context: Context) -> None:
+    setup = SWEEP[context.scale]
+    chosen = {method: ratio for method, ratio in METHODS.items() if context.wants(method)}
+    arms = ratios.measure(context, tuple(chosen.values()))
+    for method, arm in zip(chosen, arms, strict=True):
+        cells = ((ERROR, arm.learned, setup), (CONTROL, arm.untrained, setup.untrained()))
+        for metric, result, used in cells:
+            error, protocol = result["test_error"], used.protocol
+            context.measured(
+                method, setup.column, metric, error, protocol=protocol, comparable=used == CIFAR
+            )
+    if len(arms) < len(METHODS):
+        return
+
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    at_the_end, on_the_way = figure.subplots(1, 2)
+    ratios.draw(at_the_end, arms)
+    ratios.draw_curves(on_the_way, arms)
+    figure.suptitle(f"(d) Winner ratios on {setup.title}")
+    context.figure(
+        figure,
+        f"Left: the final test error. Right: the competitive filters' during the read-out's "
+        f"training. {setup.protocol}. A ratio holds in both phases.",
+    )
+    best = min(arms, key=lambda arm: arm.learned["test_error"])
+    context.finding(
+        f"The lowest error, {best.learned['test_error']:.2f} %, is at a ratio of {best.ratio:g}. "
+        "The poster finds 0 best."
+    )
+
+
+EXPERIMENT = Experiment(
+    title="Panel (d): winner ratios",
+    description="With a ratio above 0, that share of a layer's filters answers at each position, "
+    "each by its rank. Still only one learns. The poster's text does not list its ratios.",
+    cost={"quick": "10 s", "laptop": "20 min", "paper": "4 days"},
+    run=run,
+    methods=tuple(METHODS),
+    datasets=(CIFAR.column,),
+)
+
+if __name__ == "__main__":
+    run_as_script(__file__)

@@ -1,0 +1,105 @@
+"""The data, networks and schedules of the poster's experiments, at each scale."""
+
+from dataclasses import dataclass, replace
+
+from convcp.models.description import Network
+from convcp.models.model import described_model
+from convcp.models.networks import NETWORKS
+from convcp.training.runs import Record
+from convcp.training.settings import Job
+from experiments.framework import Context
+from experiments.trained import job_for, trained_readout
+
+ERROR = "test error (%)"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Schedules are in iterations."""
+
+    title: str  # of the data
+    data: str
+    network: Network
+    competitive: int
+    readout: int
+    baseline: str
+    backpropagation: int
+    samples: int | None = None  # of the training part, if not all
+    batch: int = 100
+
+    def job(self, context: Context, seed: int, winner_ratio: float = 0.0) -> Job:
+        job = self.baseline_job(context, seed)
+        return replace(job, model=described_model(self.network), winner_ratio=winner_ratio)
+
+    def baseline_job(self, context: Context, seed: int) -> Job:
+        job = job_for(context, self.baseline, self.data, seed)
+        return replace(job, data=job.data.subset(self.samples), batch=self.batch)
+
+    def result(self, context: Context, seed: int, winner_ratio: float = 0.0) -> Record:
+        job = self.job(context, seed, winner_ratio)
+        return trained_readout(context, job, self.competitive, self.readout)
+
+    def baseline_result(self, context: Context, seed: int) -> Record:
+        return trained_readout(context, self.baseline_job(context, seed), 0, self.backpropagation)
+
+    def untrained(self) -> "Setup":
+        return replace(self, competitive=0)
+
+    @property
+    def column(self) -> str:
+        """The data's name at the head of a table."""
+        return self.title.removeprefix("the ")
+
+    @property
+    def _data_text(self) -> str:
+        subset = f" ({self.samples or 0:,} training pictures in batches of {self.batch})"
+        return self.title + (subset if self.samples else "")
+
+    @property
+    def stack_protocol(self) -> str:
+        learned = f"{self.competitive:,} competitive iterations"
+        filters = learned if self.competitive else "random filters"
+        return f"{self.network.name} on {self._data_text}: {filters}"
+
+    @property
+    def protocol(self) -> str:
+        return f"{self.stack_protocol}, then {self.readout:,} iterations of SGD on the read-out"
+
+    @property
+    def baseline_protocol(self) -> str:
+        schedule = f"{self.backpropagation:,} iterations of backpropagation"
+        return f"{self.baseline} on {self._data_text}: {schedule}"
+
+
+MNIST = Setup("MNIST", "mnist", NETWORKS["mnist_cp"], 12_000, 3_000, "mnist", 3_000)
+CIFAR = Setup("CIFAR-10", "cifar10", NETWORKS["lenet_cp"], 100_000, 15_000, "lenet", 15_000)
+SAMPLE = replace(
+    MNIST, title="the MNIST sample", data="mnist-sample", competitive=3_000, backpropagation=120
+)
+
+# By scale. An unused filter's conscience grows by C/N a step, so a narrower network on a schedule
+# shortened in proportion gives its filters the same chance as the published one does.
+FULL = {"quick": SAMPLE, "laptop": CIFAR, "paper": CIFAR}
+CONSCIENCE = {
+    "quick": SAMPLE,
+    "laptop": replace(CIFAR, network=NETWORKS["lenet_cp_256"], competitive=25_000),
+    "paper": CIFAR,
+}
+SWEEP = {
+    "quick": replace(
+        SAMPLE,
+        network=NETWORKS["mnist_cp"].with_branches(
+            "mnist_cp_20_20", lambda branch: replace(branch, filters=20)
+        ),
+        competitive=1_000,
+        readout=1_000,
+        samples=2_000,
+        batch=10,
+    ),
+    "laptop": replace(
+        CIFAR,
+        network=replace(NETWORKS["lenet_cp_128"].narrowed(2), name="lenet_cp_64_64"),
+        competitive=6_250,
+    ),
+    "paper": CIFAR,
+}

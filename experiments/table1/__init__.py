@@ -1,0 +1,1 @@
+"""The parts of the poster's Table 1. Each has `run(context)`."""

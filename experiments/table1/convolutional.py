@@ -1,0 +1,90 @@
+"""The rows that the original code gives: its method, its baselines, and our controls for them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from convcp.models.networks import NETWORKS
+from convcp.plots import plot_filters
+from convcp.training.storage import read_arrays
+from experiments.framework import Context
+from experiments.setups import CIFAR, ERROR, MNIST, SAMPLE, Setup
+from experiments.trained import trained_readout, trained_stack
+
+
+@dataclass(frozen=True)
+class Row:
+    trained: bool = True
+    converged: bool = False
+    wide: bool = False  # mnist_cp_l, which only MNIST has
+
+
+BASELINE, OURS = "Baseline", "Ours"
+CONTROLS = {
+    "Untrained filters": Row(trained=False),
+    "Converged read-out": Row(converged=True),
+    "Converged read-out, untrained filters": Row(trained=False, converged=True),
+    "Converged read-out, mnist_cp_l": Row(converged=True, wide=True),
+    "Converged read-out, mnist_cp_l, untrained filters": Row(False, converged=True, wide=True),
+}
+RUNS = {MNIST: 3, CIFAR: 1}
+
+
+def _filters_figure(setup: Setup, stack_file: Path) -> Figure:
+    arrays, _ = read_arrays(stack_file)
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    for ax, layer in zip(figure.subplots(1, 3), ("conv1s", "conv2", "conv2s"), strict=True):
+        filters, _, height, width = (W := arrays[f"{layer}/W"]).shape
+        plot_filters(W, ax, f"{layer}: {filters:,} filters of {height}×{width}")
+    figure.suptitle(f"{setup.network.name} on {setup.title}")
+    return figure
+
+
+def _measure_baseline(context: Context, dataset: str, setup: Setup, seeds: list[int]) -> None:
+    errors = context.map(lambda seed: setup.baseline_result(context, seed)["test_error"], seeds)
+    protocol = setup.baseline_protocol
+    context.measured(BASELINE, dataset, ERROR, errors, protocol=protocol, comparable=setup in RUNS)
+
+
+def _measure(context: Context, method: str, dataset: str, setup: Setup, seeds: list[int]) -> None:
+    row = CONTROLS.get(method, Row())
+    setup = replace(setup, network=NETWORKS["mnist_cp_l"]) if row.wide else setup
+    setup = setup if row.trained else setup.untrained()
+    readout, protocol = setup.readout, setup.protocol
+    if row.converged:
+        ending = "a converged read-out with its penalty chosen on held-out training data"
+        protocol = f"{setup.stack_protocol}, then {ending}"
+
+    def error(seed: int) -> float:
+        job, iterations = setup.job(context, seed), None if row.converged else readout
+        return trained_readout(context, job, setup.competitive, iterations)["test_error"]
+
+    errors, comparable = context.map(error, seeds), method == OURS and setup in RUNS
+    context.measured(method, dataset, ERROR, errors, protocol=protocol, comparable=comparable)
+
+    job = setup.job(context, context.seed)
+    if method == OURS and (stack_file := trained_stack(context, job, setup.competitive)):
+        caption = (
+            f"{setup.stack_protocol}. In the second stage, red, green and blue each stand for a "
+            "third of the input channels. Filters that look like noise have seldom or never won."
+        )
+        context.figure(_filters_figure(setup, stack_file), caption, name=f"filters_{setup.data}")
+
+
+def run(context: Context) -> None:
+    for setup, runs in RUNS.items():
+        dataset, is_quick = setup.column, context.scale == "quick"
+        used, seeds = (SAMPLE, context.seeds(1)) if is_quick else (setup, context.seeds(runs))
+        for method in (BASELINE, OURS, *CONTROLS):
+            is_wide = CONTROLS.get(method, Row()).wide
+            if not context.wants(method, dataset) or (is_wide and setup is not MNIST):
+                continue
+            if is_quick and setup is CIFAR:
+                if method not in CONTROLS:
+                    reason = "CIFAR-10 is not bundled; use --scale laptop"
+                    context.not_run(method, dataset, ERROR, reason)
+            elif method == BASELINE:
+                _measure_baseline(context, dataset, used, seeds)
+            else:
+                _measure(context, method, dataset, used, seeds)
