@@ -19,3 +19,19 @@ def test_products_match_numpy(rows, classes):
     assert_allclose(linear.gradient(features, errors), errors.T @ dense, atol=1e-5)
     linear.add_gradient(features, errors, packed)
     assert_allclose(linear.unpack(packed, classes), W + errors.T @ dense, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [1, 4, 7])
+def test_rows_without_zeros_give_the_sparse_loops_results_bit_for_bit(rows, monkeypatch):
+    rng = np.random.default_rng(rows)
+    features = csr_array(rng.normal(size=(rows, 38)).astype(np.float32))
+    W, errors = rng.normal(size=(21, 38)), rng.normal(size=(rows, 21))
+
+    def results():
+        linear.add_gradient(features, errors, packed := linear.pack(W))
+        return packed.tobytes(), linear.product(features, packed, 21).tobytes()
+
+    assert linear._full(features) is not None
+    fast = results()
+    monkeypatch.setattr(linear, "_full", lambda features: None)
+    assert results() == fast
