@@ -86,6 +86,30 @@ def _add_manners(parser: argparse.ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="print only the result")
 
 
+class _ListFiles(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, files: Any, flag: str | None = None) -> None:
+        if len(files) > 2:
+            parser.error(f"{flag} takes a file of paths, and at most one of labels")
+        setattr(namespace, self.dest, files)
+
+
+def _add_streaming(parser: argparse.ArgumentParser, has_lists: bool = True) -> None:
+    add = parser.add_argument_group("pictures streamed from their files, as ImageNet").add_argument
+    add("--stream", action="store_true", help="for any network (only for alex_cp, without --size)")
+    for flag, part in (("--train-list", "train/"), ("--test-list", "val/")) if has_lists else ():
+        add(
+            flag, type=Path, nargs="+", action=_ListFiles, metavar=("PATHS", "LABELS"),
+            help=f"text files in place of -D's {part}; one will do if its lines are 'path label'",
+        )  # fmt: skip
+    add("-m", "--mean", type=Path, metavar="FILE", help="3x256x256 .npy, BGR, 0-255 (computed)")
+    add(
+        "-j", "--workers", type=_number(int, 1, 256), metavar="N",
+        help="decoding threads (one a core, up to 8)",
+    )  # fmt: skip
+    add("--skip-unreadable", action="store_true", help="name such pictures and go on (stop)")
+    parser.set_defaults(train_list=None, test_list=None)
+
+
 def _add_job(parser: argparse.ArgumentParser, weights: str) -> None:
     _add_data(parser)
     _add_network(parser, weights)
@@ -94,6 +118,7 @@ def _add_job(parser: argparse.ArgumentParser, weights: str) -> None:
     add("-L", "--labels", type=Path, metavar="FILE", help="keep only the labels in this file")
     add("--seed", type=_SEED, default=0, metavar="N", help="(0)")
     _add_manners(parser)
+    _add_streaming(parser)
 
 
 def _add_network(parser: argparse.ArgumentParser, weights: str) -> None:
@@ -147,7 +172,8 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     add("--trained-on", metavar="DATA", help="for the original's files, which lack the mean")
     _add_network(parser, "the stack (the one in -F)")
     _add_manners(parser)
-    parser.set_defaults(seed=0)
+    _add_streaming(parser, has_lists=False)
+    parser.set_defaults(seed=0, size=None)
 
 
 def _add_untrained(parser: argparse.ArgumentParser) -> None:
@@ -156,7 +182,7 @@ def _add_untrained(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_training(parser: argparse.ArgumentParser) -> Any:
+def _add_training(parser: argparse.ArgumentParser, several_rates: bool = False) -> Any:
     group = parser.add_argument_group("training")
     add = group.add_argument
     add(
@@ -167,7 +193,10 @@ def _add_training(parser: argparse.ArgumentParser) -> Any:
         help="iterations per epoch (500; modern: 40 a stage)",
     )
     add("-E", "--epochs", type=_COUNT, metavar="N", help="epochs (1)")
-    add("-l", "--rate", "--lr", type=_RATE, help="learning rate of SGD (0.01)")
+    add(
+        "-l", "--rate", "--lr", type=_RATE, nargs="+" if several_rates else 1,
+        help="learning rate of SGD (0.01)" + "; with several, all epochs at each" * several_rates,
+    )  # fmt: skip
     choose = group.add_mutually_exclusive_group().add_argument
     choose("-a", "--adam", type=_RATE, nargs="?", const=0.001, metavar="RATE", help="Adam (0.001)")
     choose("--adadelta", action="store_true", help="AdaDelta")
@@ -202,14 +231,17 @@ def build_parser() -> argparse.ArgumentParser:
     _add_job(finetune, "the pre-trained stack")
     _add_untrained(finetune)
     finetune.add_argument("-F", "--readout", type=Path, metavar="FILE", help="start from this one")
-    add = _add_training(finetune).add_argument
+    add = _add_training(finetune, several_rates=True).add_argument
     add("-n", "--frozen", action="store_true", help="train the read-out only, as the poster does")
     add(
         "--converge", action="store_true",
         help="train the read-out only, to convergence, with a penalty chosen on held-out samples",
     )  # fmt: skip
     add("--mse", action="store_true", help="squared error in place of softmax cross-entropy")
-    add("-c", "--check-every", type=_COUNT, metavar="N", help="iterations between tests (100)")
+    add(
+        "-c", "--check-every", type=_COUNT, metavar="N",
+        help="iterations between tests (100; of streamed pictures, as each rate ends)",
+    )  # fmt: skip
 
     evaluate = command("evaluate", "Score trained weights on the test set.")
     _add_job(evaluate, "the stack (the one in -F)")

@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from convcp.datasets.samples import TEST, TRAIN
 from convcp.errors import InputError
 from convcp.jobs import job_of, refuse_unused
-from convcp.training import finetuning, layerwise, layerwise_runs, pretraining
+from convcp.training import finetuning, layerwise, layerwise_runs, pretraining, streamed_features
 from convcp.training.backends import require_stack
 from convcp.training.features import export_features
 from convcp.training.gpus import gpu_of_rank
@@ -43,7 +45,7 @@ def _job_on_trained_stack(arguments: Namespace) -> Job:
 
 
 def _schedule(arguments: Namespace) -> Schedule:
-    rate = RATE if arguments.rate is None else arguments.rate
+    rate, *later_rates = arguments.rate or [RATE]
     decay = arguments.weight_decay or 0.0
     if arguments.adam is not None:
         refuse_unused(arguments, ["rate"], "with Adam, whose rate follows -a")
@@ -56,7 +58,7 @@ def _schedule(arguments: Namespace) -> Schedule:
     else:
         optimizer = Optimizer("sgd", rate, weight_decay=decay)
     length = _given(iterations_per_epoch=arguments.iterations, epochs=arguments.epochs)
-    return Schedule(**length, optimizer=optimizer)
+    return Schedule(**length, optimizer=optimizer, later_rates=tuple(later_rates))
 
 
 def _output(arguments: Namespace) -> Output:
@@ -67,10 +69,21 @@ def _snapshots(arguments: Namespace) -> Snapshots:
     return Snapshots(arguments.save_every, arguments.picture_every, arguments.layer)
 
 
-def _print_error(record: Record, arguments: Namespace) -> None:
+def _print_skipped(record: Record, path: Path) -> None:
+    if any((skipped := record.get("skipped", {})).values()):
+        print(
+            f"Unreadable pictures were skipped: {len(skipped[TRAIN]):,} for training, and "
+            f"{len(skipped[TEST]):,} for testing; {path} names them"
+        )
+
+
+def _print_error(record: Record, arguments: Namespace, job: Job) -> None:
+    path = arguments.out / finetuning.RESULT_FILE
+    _print_skipped(record, path)
+    top5 = f", top-5 {record['top5_error']:.2f} %," if job.data.is_streamed else ""
     print(
-        f"Test error {record['test_error']:.2f} % on {record['test_samples']:,} pictures "
-        f"({record['backend']}); see {arguments.out / finetuning.RESULT_FILE}"
+        f"Test error {record['test_error']:.2f} %{top5} on {record['test_samples']:,} pictures "
+        f"({record['backend']}); see {path}"
     )
 
 
@@ -80,6 +93,7 @@ def pretrain(arguments: Namespace) -> None:
             arguments.gpu = gpu_of_rank(arguments.gpu, ranks.rank_on_machine)
         record = _pretrain(arguments, ranks)
     if record:
+        _print_skipped(record, arguments.out / pretraining.RECORD_FILE)
         print(f"The stack ({record['backend']}) is in {arguments.out / pretraining.STACK_FILE}")
 
 
@@ -123,22 +137,25 @@ def finetune(arguments: Namespace) -> None:
             mse=arguments.mse,
             start=arguments.readout,
             snapshots=_snapshots(arguments),
-            **_given(check_every=arguments.check_every),
+            check_every=arguments.check_every,
         )
-    _print_error(record, arguments)
+    _print_error(record, arguments, job)
 
 
 def evaluate(arguments: Namespace) -> None:
     job = _job_on_trained_stack(arguments)
     score = (layerwise_runs if job.model.is_layerwise else finetuning).evaluate
     record = score(job, _output(arguments), arguments.weights, arguments.readout)
-    _print_error(record, arguments)
+    _print_error(record, arguments, job)
 
 
 def features(arguments: Namespace) -> None:
     job = _job_on_trained_stack(arguments)
     export = layerwise_runs.export_features if job.model.is_layerwise else export_features
+    if job.data.is_streamed:
+        export = streamed_features.export_features
     record = export(job, arguments.weights, _output(arguments))
+    _print_skipped(record, arguments.out / "features.json")
     labels = "" if job.data.unlabelled else " and labels"
     print(f"The features ({record['backend']}){labels} are in {arguments.out}")
 

@@ -2,14 +2,18 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from convcp.datasets import Dataset, read_labels
-from convcp.datasets.loading import find_data, name_of
+from convcp.datasets.loading import DATASET_NAMES, find_data, holds_arrays, name_of
+from convcp.datasets.mean_image import read_mean
 from convcp.datasets.own import Reading, own_dataset
 from convcp.datasets.samples import TRAIN
+from convcp.datasets.streamed import Streaming, find_pictures, streamed_dataset
 from convcp.errors import InputError
 from convcp.models.description import Shape, network_from_dict
 from convcp.models.model import HIDDEN_UNITS, Model, described_model, load_model
@@ -17,6 +21,12 @@ from convcp.models.modern import MODERN
 from convcp.training.pretraining import STACK_FILE
 from convcp.training.settings import Job
 from convcp.training.storage import ATTACHED, Notes, attached_stack, read_arrays
+
+STREAMED_NETWORK = "alex_cp"
+_ASKING_TO_STREAM = ("stream", "train_list", "test_list", "mean")
+STREAMING_FLAGS = (*_ASKING_TO_STREAM, "workers", "skip_unreadable")
+
+Loader = Callable[[bool], Dataset]  # whether to hold samples out of data without a test part
 
 
 def refuse_unused(arguments: Namespace, names: Sequence[str], reason: str) -> None:
@@ -107,17 +117,73 @@ def _with_model_classes(data: Dataset, notes: Notes, readout: Path) -> Dataset:
     return replace(data, is_selection=notes["selected"])
 
 
-def _load_data(arguments: Namespace, notes: Notes) -> Dataset:
-    labels = None if arguments.labels is None else read_labels(arguments.labels)
+def _is_picture_folder(spec: str) -> bool:
+    path = Path(spec).expanduser()
+    return bool(spec) and spec not in DATASET_NAMES and path.is_dir() and not holds_arrays(path)
+
+
+def is_streamed(arguments: Namespace, notes: Notes, model: Model | None, spec: str | None) -> bool:
+    """Weights keep the way that their pictures were prepared. `spec` is the training data."""
+    if notes.get("streamed"):
+        refuse_unused(arguments, ["size"], "on weights that were trained on streamed pictures")
+        return True
+    if "picture" in notes:
+        reason = "on weights that were not trained on streamed pictures"
+    elif any(getattr(arguments, flag) for flag in _ASKING_TO_STREAM):
+        refuse_unused(arguments, ["size"], "on streamed pictures")
+        return True
+    elif model and model.name == STREAMED_NETWORK and model.network and not arguments.size:
+        if spec is not None and _is_picture_folder(spec):
+            return True
+        reason = "on arrays, only on picture files"
+    else:
+        reason = "without --stream"
+    refuse_unused(arguments, STREAMING_FLAGS, reason)
+    return False
+
+
+def streaming_of(arguments: Namespace, notes: Notes) -> Streaming:
+    mean = notes.get(ATTACHED, {}).get("mean")
+    if arguments.mean is not None:
+        given = read_mean(arguments.mean)
+        if mean is not None and not np.array_equal(given, mean):
+            raise InputError(f"the weights have another mean than {arguments.mean}; leave out -m")
+        mean = given
+    lists = arguments.train_list or (), arguments.test_list or ()
+    return Streaming(
+        *lists, mean, arguments.out, arguments.workers, arguments.skip_unreadable, arguments.quiet
+    )
+
+
+def _streamed(arguments: Namespace, notes: Notes) -> Loader:
+    refuse_unused(arguments, ["targets"], "on streamed pictures")
+    streaming = streaming_of(arguments, notes)
+    if not (streaming.train_list or streaming.test_list or _is_picture_folder(arguments.data)):
+        raise InputError(
+            f"pictures are streamed from their files, and {arguments.data} is no folder of those; "
+            "give -D one"
+        )
+    to_train = arguments.command != "evaluate" or streaming.mean is None
+    parts = find_pictures(Path(arguments.data).expanduser(), streaming, to_train)
+    return lambda hold: streamed_dataset(name_of(arguments.data), parts, streaming, hold)
+
+
+def _in_memory(arguments: Namespace, notes: Notes) -> Loader:
     reading = reading_of(arguments, notes)
     found = find_data(arguments.data, reading, arguments.targets)
     refuse_size_of_arrays(arguments, None if isinstance(found, Dataset) else found[TRAIN].files)
+    if isinstance(found, Dataset):
+        return lambda hold: found
+    return lambda hold: own_dataset(name_of(arguments.data), found, reading, hold)
+
+
+def _load_data(arguments: Namespace, notes: Notes, model: Model | None) -> Dataset:
+    labels = None if arguments.labels is None else read_labels(arguments.labels)
+    streamed = is_streamed(arguments, notes, model, arguments.data)
+    loader = (_streamed if streamed else _in_memory)(arguments, notes)
 
     def load(hold_some_out: bool) -> Dataset:
-        data = found
-        if not isinstance(data, Dataset):
-            data = own_dataset(name_of(arguments.data), data, reading, hold_some_out)
-        data = data.subset(labels=labels)
+        data = loader(hold_some_out).subset(labels=labels)
         has_classes = "classes" in notes and getattr(arguments, "readout", None)
         return _with_model_classes(data, notes, arguments.readout) if has_classes else data
 
@@ -146,4 +212,4 @@ def job_on(data: Dataset, arguments: Namespace, notes: Notes, model: Model | Non
 def job_of(arguments: Namespace) -> Job:
     notes = read_notes(arguments)
     model = choose_model(arguments, notes)  # a wrong name is reported before any data is read
-    return job_on(_load_data(arguments, notes), arguments, notes, model)
+    return job_on(_load_data(arguments, notes, model), arguments, notes, model)

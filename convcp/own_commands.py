@@ -6,18 +6,20 @@ import io
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from convcp import jobs
-from convcp.datasets import Dataset, load_dataset
-from convcp.datasets.folders import picture_files
+from convcp.datasets import Dataset, load_dataset, load_streamed
+from convcp.datasets.decoding import Decoder, PictureFiles
+from convcp.datasets.folders import picture_files, picture_names
 from convcp.datasets.layout import Layout
 from convcp.datasets.loading import DATASET_NAMES, as_parts, find_data, name_of
 from convcp.datasets.own import Reading, conformed, held_out_remark, layout_of, on_byte_scale
+from convcp.datasets.paths import Paths
 from convcp.datasets.pictures import read_pictures
 from convcp.datasets.samples import (
     NO_LABELS,
@@ -30,6 +32,7 @@ from convcp.datasets.samples import (
     numbered_classes,
     scored_part,
 )
+from convcp.datasets.streamed import StreamedDataset
 from convcp.errors import InputError
 from convcp.estimators import CompetitiveClassifier, CompetitiveFeatures
 from convcp.estimators.samples import Source
@@ -37,12 +40,13 @@ from convcp.files import write_atomically
 from convcp.training import finetuning, layerwise_runs
 from convcp.training.backends import require_stack
 from convcp.training.runs import Output, Run
-from convcp.training.storage import ATTACHED, read_arrays
+from convcp.training.storage import ATTACHED, Notes, read_arrays
 
 MODEL_FILE = "model.h5"
 PREDICTIONS_FILE = "predictions.csv"
 
 Labelled = tuple[Source, np.ndarray | None]
+NamedScores = Iterable[tuple[object, np.ndarray]]  # each sample's name, and its classes' scores
 
 
 def _reading_for(layout: Layout) -> Reading:
@@ -166,9 +170,9 @@ def _model_file(path: Path) -> Path:
     return found[0]
 
 
-def _estimator_scores(arguments: Namespace) -> tuple[Samples, Sequence[Any], np.ndarray]:
+def _estimator_scores(arguments: Namespace) -> tuple[Sequence[Any], NamedScores]:
     flags = ("model", "model_folder", "weights", "trained_on", "wr", "hidden", "backend")
-    jobs.refuse_unused(arguments, flags, "on a saved estimator")
+    jobs.refuse_unused(arguments, (*flags, *jobs.STREAMING_FLAGS), "on a saved estimator")
     if arguments.gpu >= 0:
         raise InputError("a saved estimator runs on the CPU; leave out -g")
     model = CompetitiveClassifier.load(arguments.readout).set_params(verbose=not arguments.quiet)
@@ -180,27 +184,37 @@ def _estimator_scores(arguments: Namespace) -> tuple[Samples, Sequence[Any], np.
             "are read as 0 to 255; give an .npy that is scaled as the training data was"
         )
     X = Source(conformed(samples, layout, arguments.channel_axis), samples.source)
-    return samples, model.classes_.tolist(), model.class_scores(X)
+    scores = model.class_scores(X)
+    return model.classes_.tolist(), zip(samples.files or range(len(scores)), scores, strict=True)
 
 
-def _network_scores(arguments: Namespace) -> tuple[Samples, Sequence[Any], np.ndarray]:
-    notes = jobs.read_notes(arguments)
-    if "classes" in notes:
-        jobs.refuse_unused(arguments, ["trained_on"], "on a read-out that names its classes")
-    elif "picture" in read_arrays(arguments.readout)[1]:
+def _notes_of_original(arguments: Namespace, notes: Notes) -> Notes:
+    """What the original's read-out doesn't say follows from its training data."""
+    if "picture" in read_arrays(arguments.readout)[1]:
         raise InputError(f"{arguments.readout} is a stack alone; give -F what finetune wrote")
-    elif arguments.trained_on is None:
+    if arguments.trained_on is None:
         raise InputError(
             f"{arguments.readout} doesn't say how its pictures were prepared; "
             "name its training data with --trained-on"
         )
+    old: Dataset
+    if jobs.is_streamed(
+        arguments, notes, jobs.choose_model(arguments, notes), arguments.trained_on
+    ):
+        old = load_streamed(arguments.trained_on, jobs.streaming_of(arguments, notes))
     else:
         old = load_dataset(arguments.trained_on)
-        notes |= {"picture": old.picture_shape, "value_range": old.value_range}
-        notes |= {"classes": old.classes, ATTACHED: {"mean": old.mean}}
-    picture, (low, high) = tuple(notes["picture"]), notes["value_range"]
-    model = jobs.choose_model(arguments, notes, picture)
+    shape = {"picture": old.picture_shape, "value_range": old.value_range}
+    return shape | {
+        "streamed": old.is_streamed,
+        "classes": old.classes,
+        ATTACHED: {"mean": old.mean},
+    }
 
+
+def _new_in_memory(arguments: Namespace, notes: Notes) -> tuple[Dataset, Callable[[int], object]]:
+    """The samples as a test part, and the name of each row."""
+    picture, (low, high) = tuple(notes["picture"]), notes["value_range"]
     layout = Layout(picture, 1)
     samples = _samples_in(arguments.data, layout, TEST)
     x = conformed(samples, layout, arguments.channel_axis)
@@ -208,13 +222,55 @@ def _network_scores(arguments: Namespace) -> tuple[Samples, Sequence[Any], np.nd
     mean = notes.get(ATTACHED, {}).get("mean", np.zeros(picture, np.float32))
     t = np.zeros(len(x), np.int32)
     data = Dataset(samples.source, x[:1], t[:1], x, t, mean, tuple(notes["classes"]))
+    return data, (samples.files or range(len(x))).__getitem__
+
+
+def _new_streamed(arguments: Namespace, notes: Notes) -> tuple[Dataset, Callable[[int], object]]:
+    def names() -> Iterator[str]:
+        for spec in arguments.data:
+            found = picture_names(Path(spec).expanduser())
+            if not spec or (first := next(found, None)) is None:
+                raise InputError(
+                    f"{spec} holds no pictures, and {arguments.readout} takes picture files; "
+                    "give -D pictures or folders of them"
+                )
+            yield first
+            yield from found
+
+    mean = jobs.streaming_of(arguments, notes).mean
+    assert mean is not None
+    paths = Paths.of(Path(), names())
+    x = PictureFiles(paths, Decoder(arguments.workers, arguments.skip_unreadable))
+    t = np.zeros(len(x), np.int32)
+    data = StreamedDataset(arguments.data[0], x[:1], t[:1], x, t, mean, tuple(notes["classes"]))
+    return data, paths.path
+
+
+def _network_scores(arguments: Namespace) -> tuple[Sequence[Any], NamedScores]:
+    notes = jobs.read_notes(arguments)
+    if "classes" in notes:
+        jobs.refuse_unused(arguments, ["trained_on"], "on a read-out that names its classes")
+    else:
+        notes |= _notes_of_original(arguments, notes)
+    model = jobs.choose_model(arguments, notes, tuple(notes["picture"]))
+    streamed = jobs.is_streamed(arguments, notes, model, None)
+    data, name_of_row = (_new_streamed if streamed else _new_in_memory)(arguments, notes)
     job = jobs.job_on(data, arguments, notes, model)
     require_stack(job, arguments.weights)
-    runs = layerwise_runs if job.model.is_layerwise else finetuning
-    scores = runs.test_scores(
-        job, Output(Path(), quiet=arguments.quiet), arguments.weights, arguments.readout
-    )
-    return samples, data.classes, scores[:, : data.n_classes]
+    trained = job, Output(Path(), quiet=arguments.quiet), arguments.weights, arguments.readout
+
+    def named() -> Iterator[tuple[object, np.ndarray]]:
+        batches: Iterable[tuple[np.ndarray, Iterable[int]]]
+        if job.model.is_layerwise:
+            batches = [(layerwise_runs.test_scores(*trained), range(len(data.t_test)))]
+        else:
+            batches = finetuning.test_scores(*trained)
+        for scores, rows in batches:
+            yield from zip(map(name_of_row, rows), scores[:, : data.n_classes], strict=True)
+        if isinstance(data, StreamedDataset) and (count := len(data.x_test.skipped)):
+            print(f"Unreadable pictures were skipped: {count:,}", file=sys.stderr)
+
+    return data.classes, named()
 
 
 def _cell(value: object) -> str:
@@ -230,17 +286,20 @@ def predict(arguments: Namespace) -> None:
     if path and path.exists() and not arguments.overwrite:
         raise InputError(f"{path} exists; choose another -O, or add --overwrite")
     is_estimator = "estimator" in read_arrays(arguments.readout)[1]
-    samples, classes, scores = (_estimator_scores if is_estimator else _network_scores)(arguments)
-    if not np.isfinite(scores).all():
-        raise InputError(f"{samples.source} gives scores that are not finite; check its units")
+    classes, scored = (_estimator_scores if is_estimator else _network_scores)(arguments)
 
-    writer = csv.writer(table := io.StringIO(), lineterminator="\n")
+    writer, count = csv.writer(table := io.StringIO(), lineterminator="\n"), 0
     writer.writerow(["sample", "class", "score"])
-    for name, row in zip(samples.files or range(len(scores)), scores, strict=True):
-        writer.writerow([_cell(name), _cell(classes[row.argmax()]), f"{row.max():.4f}"])
+    for name, row in scored:
+        if not np.isfinite(row).all():
+            raise InputError(
+                f"{arguments.data[0]} gives scores that are not finite; check its units"
+            )
+        writer.writerow([_cell(name), _cell(classes[int(row.argmax())]), f"{row.max():.4f}"])
+        count += 1
     if path is None:
         sys.stdout.write(table.getvalue())
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, table.getvalue().encode())
-        print(f"{len(scores):,} predictions are in {path}")
+        print(f"{count:,} predictions are in {path}")

@@ -3,5 +3,15 @@
 from convcp.datasets.dataset import Dataset
 from convcp.datasets.label_list import read_labels
 from convcp.datasets.loading import DATASET_NAMES, data_folder, load_dataset, load_samples
+from convcp.datasets.streamed import Streaming, load_streamed
 
-__all__ = ["DATASET_NAMES", "Dataset", "data_folder", "load_dataset", "load_samples", "read_labels"]
+__all__ = [
+    "DATASET_NAMES",
+    "Dataset",
+    "Streaming",
+    "data_folder",
+    "load_dataset",
+    "load_samples",
+    "load_streamed",
+    "read_labels",
+]

@@ -1,29 +1,59 @@
 """Folders of picture files: one for each class or none, with or without train/ and test/."""
 
 import itertools
+import os
 import re
 import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
+from convcp.datasets.paths import Listing, Paths
 from convcp.datasets.pictures import SUFFIXES, Size, read_pictures, usual_size
-from convcp.datasets.samples import PART_NAMES, TRAIN, Parts, Samples
+from convcp.datasets.samples import NO_LABELS, PART_NAMES, TRAIN, Parts, Samples
 
 _ARCHIVERS_FOLDERS = ("__MACOSX", "@eaDir")  # of macOS and Synology; they hold false pictures
 _NO_CLASSES = ("unlabelled", "unlabeled")
+_ENDINGS = tuple(SUFFIXES)
 
 
-class _Tree(NamedTuple):
+@dataclass(frozen=True)
+class _Tree:
     """A folder's own pictures, and those of its subfolders that have any."""
 
     folder: Path
-    loose: list[Path]
+    loose: str  # the pictures' names, each followed by "/": a million of them stay small
     branches: dict[str, "_Tree"]
 
+    def count(self) -> int:
+        return self.loose.count("/") + sum(tree.count() for tree in self.branches.values())
+
+    def names(self, prefix: str = "") -> Iterator[str]:
+        """The paths of all pictures in and below the folder, starting from it."""
+        yield from (prefix + name for name in self.loose.split("/")[:-1])
+        for tree in self.branches.values():
+            yield from tree.names(f"{prefix}{tree.folder.name}/")
+
     def files(self) -> list[Path]:
-        return [*self.loose, *(file for tree in self.branches.values() for file in tree.files())]
+        return [self.folder / name for name in self.names()]
+
+    def unlabelled_because(self) -> str | None:
+        """None if each subfolder is a class."""
+        if not self.branches:
+            return NO_LABELS
+        if self.loose:
+            first = self.loose.partition("/")[0]
+            return f"has {first} beside its class folders; move it into one, or away"
+        if found := [name for name in self.branches if name.lower() in _NO_CLASSES]:
+            return f"has {found[0]}/ among its class folders; move it out, and give it to fit as -U"
+        return None
+
+    def labels(self) -> np.ndarray:
+        """Each picture's place among the branches."""
+        counts = [tree.count() for tree in self.branches.values()]
+        return np.arange(len(counts), dtype=np.int32).repeat(counts)
 
 
 def _composed(name: str) -> str:
@@ -32,25 +62,30 @@ def _composed(name: str) -> str:
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> _Tree:
-    tree, inside = _Tree(folder, [], {}), (*above, folder.resolve())
-    for path in sorted(folder.iterdir(), key=lambda path: _composed(path.name)):
-        if path.name.startswith(".") or path.name in _ARCHIVERS_FOLDERS:
+    loose, branches, inside = [], {}, (*above, folder.resolve())
+    for entry in sorted(os.scandir(folder), key=lambda entry: _composed(entry.name)):
+        if entry.name.startswith(".") or entry.name in _ARCHIVERS_FOLDERS:
             continue
-        if not path.is_dir():
-            if path.suffix.lower() in SUFFIXES:
-                tree.loose.append(path)
-        elif path.resolve() not in inside:  # a link may lead back up
+        if not (Path(entry) if entry.is_symlink() else entry).is_dir():
+            if entry.name.lower().endswith(_ENDINGS):
+                loose.append(f"{entry.name}/")
+        elif (path := folder / entry.name).resolve() not in inside:  # a link may lead back up
             branch = _walk(path, inside)
             if branch.loose or branch.branches:
-                tree.branches[_composed(path.name)] = branch
-    return tree
+                branches[_composed(entry.name)] = branch
+    return _Tree(folder, "".join(loose), branches)
+
+
+def picture_names(path: Path) -> Iterator[str]:
+    """The paths of all pictures in and below a folder, or of the one that `path` is."""
+    if path.is_dir():
+        yield from (str(path / name) for name in _walk(path).names())
+    elif path.is_file() and path.suffix.lower() in SUFFIXES:
+        yield str(path)
 
 
 def picture_files(path: Path) -> list[Path]:
-    """All pictures in and below a folder, or the one that `path` is."""
-    if path.is_dir():
-        return _walk(path).files()
-    return [path] if path.is_file() and path.suffix.lower() in SUFFIXES else []
+    return list(map(Path, picture_names(path)))
 
 
 def _unwrapped(tree: _Tree, classes: frozenset[str] = frozenset()) -> _Tree:
@@ -88,14 +123,23 @@ def _divide(tree: _Tree) -> dict[str, _Tree]:
 def _samples(tree: _Tree, size: Size, channels: int | None) -> Samples:
     files, source = tree.files(), str(tree.folder)
     x = read_pictures(files, size, channels)
-    if tree.loose and tree.branches:
-        reason = f"has {tree.loose[0].name} beside its class folders; move it into one, or away"
+    if reason := tree.unlabelled_because():
         return Samples(x, None, source, True, files, reason)
-    if found := [name for name in tree.branches if name.lower() in _NO_CLASSES]:
-        reason = f"has {found[0]}/ among its class folders; move it out, and give it to fit as -U"
-        return Samples(x, None, source, True, files, reason)
-    y = [name for name, branch in tree.branches.items() for _ in branch.files()]
-    return Samples(x, np.array(y) if y else None, source, True, files)
+    return Samples(x, np.array(list(tree.branches))[tree.labels()], source, True, files)
+
+
+def _listing(tree: _Tree) -> Listing:
+    paths, reason = Paths.of(tree.folder, tree.names()), tree.unlabelled_because()
+    if reason == NO_LABELS:
+        reason = "has no labels; give a folder for each class, or a list with --train-list"
+    classes = () if reason else tuple(tree.branches)
+    return Listing(paths, tree.labels(), classes, str(tree.folder), reason or "")
+
+
+def list_folder(folder: Path) -> dict[str, Listing]:
+    """The parts that `read_folder` finds, with no picture read."""
+    trees = _divide(_unwrapped(_walk(folder)))
+    return {name: _listing(tree) for name, tree in trees.items()} if trees[TRAIN].count() else {}
 
 
 def read_folder(folder: Path, size: Size | None, channels: int | None) -> Parts:

@@ -22,7 +22,7 @@ def read_labels(path: str | Path) -> list[int]:
     labels: dict[int, int] = {}
     for number, line in enumerate(text.splitlines(), start=1):
         for word in WORD.findall(COMMENT.sub("", line)):
-            label = _parse_label(word)
+            label = parse_label(word)
             if label is None:
                 raise InputError(
                     f"{path}, line {number}: {word[:30]!r} is not a label; write only class "
@@ -39,7 +39,7 @@ def read_labels(path: str | Path) -> list[int]:
     return list(labels)
 
 
-def _parse_label(word: str) -> int | None:
+def parse_label(word: str) -> int | None:
     try:
         value = float(word)  # numpy.savetxt writes 3 as 3.000000000000000000e+00.
     except ValueError:

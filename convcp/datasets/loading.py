@@ -121,6 +121,13 @@ def _load_named(name: str) -> Dataset:
     return mnist.read_mnist(folder, name)
 
 
+def holds_arrays(folder: Path) -> bool:
+    """Whether the folder is read as something other than picture files."""
+    is_mnist = any(mnist.find_file(folder, file) for file in mnist.FILES)
+    is_cifar = cifar.find_batches(folder) or cifar.find_archive(folder)
+    return bool(is_mnist or is_cifar or read_array_folder(folder))
+
+
 def _load_folder(folder: Path, reading: Reading) -> Dataset | Parts:
     name = name_of(folder)
     if any(mnist.find_file(folder, file) for file in mnist.FILES):

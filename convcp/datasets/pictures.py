@@ -26,6 +26,12 @@ LARGEST_CHOSEN = 128
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 
 
+class UnreadablePicture(InputError):
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}; {remedy}" if remedy else cause)
+        self.cause = cause
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
@@ -33,11 +39,12 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
             yield image
     except Image.DecompressionBombError as error:
-        raise InputError(f"{path} has too many pixels; scale it down, or remove it") from error
+        cause = f"{path} has too many pixels"
+        raise UnreadablePicture(cause, "scale it down, or remove it") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = getattr(error, "strerror", None) or "it is damaged, or in an unknown format"
-        raise InputError(
-            f"can't read the picture {path} ({cause}); remove it, or save it as PNG or JPEG"
+        raise UnreadablePicture(
+            f"can't read the picture {path} ({cause})", "remove it, or save it as PNG or JPEG"
         ) from error
 
 
@@ -76,13 +83,23 @@ def _read(path: Path, size: Size, as_grey: bool) -> tuple[np.ndarray, bool]:
                 image = Image.alpha_composite(ground, image.convert("RGBA"))
             image = image.convert("L" if as_grey or image.mode in ("1", "L") else "RGB")
     whole = np.asarray(image)
-    if not np.isfinite(whole).all():
-        raise InputError(f"{path} contains NaN or infinity; remove it, or fill in those values")
+    if holds_floats and not np.isfinite(whole).all():
+        cause = f"{path} contains NaN or infinity"
+        raise UnreadablePicture(cause, "remove it, or fill in those values")
     pixels = np.asarray(ImageOps.fit(image, size[::-1]))
     if image.mode == "F":  # resampling overshoots at edges
         pixels = pixels.clip(whole.min(), whole.max())
     pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
     return pixels[:1] if (pixels == pixels[:1]).all() else pixels, holds_floats
+
+
+def read_square(path: Path, side: int) -> np.ndarray:
+    """The centre square as RGB bytes, (channel, row, column). Floats within 0–1 are fractions."""
+    pixels, holds_floats = _read(path, (side, side), as_grey=False)
+    if pixels.dtype != np.uint8:
+        white = 255 if holds_floats and 0 <= pixels.min() <= pixels.max() <= 1 else 1
+        pixels = np.rint(white * pixels).clip(0, 255).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(pixels, (3, side, side)))
 
 
 def _on_one_scale(read: list[tuple[np.ndarray, bool]]) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
 """Samples as a reader found them, before anything is asked of their shape or their values."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,16 +71,21 @@ def class_names(y: np.ndarray) -> tuple[str, ...]:
     return tuple(sorted(names, key=int) if are_numbers(names) else names)
 
 
-def numbered_classes(samples: Samples, names: tuple[str, ...]) -> np.ndarray:
-    distinct, inverse = np.unique(samples.labels(), return_inverse=True)
+def class_numbers(found: Iterable[str], names: tuple[str, ...], source: str) -> np.ndarray:
+    """The place of each class among the training part's `names`."""
     numbers = {name: number for number, name in enumerate(names)}
     try:
-        return np.array([numbers[name] for name in distinct.astype(str)], np.int32)[inverse]
+        return np.array([numbers[name] for name in found], np.int32)
     except KeyError as error:
         raise InputError(
-            f"{samples.source} has the class {str(error.args[0])!r}, which the training part "
+            f"{source} has the class {str(error.args[0])!r}, which the training part "
             "lacks; spell it alike in both, or remove it"
         ) from error
+
+
+def numbered_classes(samples: Samples, names: tuple[str, ...]) -> np.ndarray:
+    distinct, inverse = np.unique(samples.labels(), return_inverse=True)
+    return class_numbers(distinct.astype(str), names, samples.source)[inverse]
 
 
 def are_numbers(names: list[str] | tuple[str, ...]) -> bool:

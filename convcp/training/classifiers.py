@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from convcp.kernels.cpu import linear
 from convcp.training.backends import Backend, require_graph_memory
+from convcp.training.batches import TrainingBatches, in_order
 from convcp.training.features import Features
 from convcp.training.losses import cross_entropy, graph_loss, squared_error
 from convcp.training.runs import Output
@@ -16,6 +17,8 @@ from convcp.training.sampling import Stream, seeded
 from convcp.training.settings import Job, Optimizer
 from convcp.training.snapshots import READOUT, STACK, Chains
 from convcp.training.storage import Arrays, arrays_of, prefixed, restore, under
+
+Scored = Iterator[tuple[np.ndarray, np.ndarray]]  # batches of test scores, with their rows
 
 
 class KernelReadout:
@@ -28,21 +31,24 @@ class KernelReadout:
     ) -> None:
         self.train = Features(job, backend, job.data.x_train, "training")
         self.test = Features(job, backend, job.data.x_test, "test")
-        self._labels, self._backend, self._readout = job.data.t_train, backend, readout
+        self._backend, self._readout = backend, readout
         self._rate, self._loss = rate, squared_error if mse else cross_entropy
         self.restore(arrays_of(readout))
 
     def _scores(self, features: csr_array) -> np.ndarray:
         return linear.product(features, self._W, len(self._b)) + self._b
 
-    def step(self, indices: np.ndarray, iteration: int) -> None:
-        features = self.train.rows(indices)
-        _, errors = self._loss(self._scores(features), self._labels[indices])
+    def set_rate(self, rate: float) -> None:
+        self._rate = rate
+
+    def step(self, batches: TrainingBatches, iteration: int) -> None:
+        features, labels = self.train.drawn(batches, iteration)
+        _, errors = self._loss(self._scores(features), labels)
         linear.add_gradient(features, -self._rate * errors, self._W)
         self._b -= self._rate * errors.sum(axis=0)
 
-    def test_scores(self, output: Output | None = None) -> np.ndarray:
-        return np.concatenate([self._scores(batch) for batch in self.test.batches(output)])
+    def test_scores(self, output: Output | None = None) -> Scored:
+        return ((self._scores(features), rows) for features, rows in self.test.batches(output))
 
     def chains(self) -> Chains:
         return {STACK: self._backend.weights(), READOUT: self.state()}
@@ -67,8 +73,12 @@ class _GraphClassifier:
     def _forward(self, inputs: Any) -> chainer.Variable:
         raise NotImplementedError
 
-    def _descend(self, inputs: np.ndarray, indices: np.ndarray, iteration: int) -> None:
-        inputs, labels = self._device.send((inputs, self._job.data.t_train[indices]))
+    def set_rate(self, rate: float) -> None:
+        """Of SGD, with or without momentum."""
+        self._optimizer.lr = rate
+
+    def _descend(self, inputs: np.ndarray, labels: np.ndarray, iteration: int) -> None:
+        inputs, labels = self._device.send((inputs, labels))
         dropout = seeded(self._job.seed, Stream.DROPOUT, iteration, self._device.xp)
         with chainer.using_device(self._device), dropout:
             loss = graph_loss(self._forward(inputs), labels, self._mse)
@@ -76,15 +86,14 @@ class _GraphClassifier:
             loss.backward()
             self._optimizer.update()
 
-    def _scores(self, batches: Iterator[np.ndarray]) -> np.ndarray:
+    def _scores(self, x: np.ndarray) -> np.ndarray:
         host = chainer.get_device("@numpy")
         with (
             chainer.using_device(self._device),
             chainer.using_config("train", False),
             chainer.no_backprop_mode(),
         ):
-            scores = [host.send(self._forward(self._device.send(x)).array) for x in batches]
-        return np.concatenate(scores)
+            return host.send(self._forward(self._device.send(x)).array)
 
     def state(self) -> Arrays:
         weights = prefixed("weights", arrays_of(self._trained))
@@ -117,11 +126,13 @@ class GraphReadout(_GraphClassifier):
     def _forward(self, inputs: Any) -> chainer.Variable:
         return self._trained(inputs.reshape(-1, *self._shape))
 
-    def step(self, indices: np.ndarray, iteration: int) -> None:
-        self._descend(self.train.rows(indices).toarray(), indices, iteration)
+    def step(self, batches: TrainingBatches, iteration: int) -> None:
+        features, labels = self.train.drawn(batches, iteration)
+        self._descend(features.toarray(), labels, iteration)
 
-    def test_scores(self, output: Output | None = None) -> np.ndarray:
-        return self._scores(rows.toarray() for rows in self.test.batches(output, self._job.batch))
+    def test_scores(self, output: Output | None = None) -> Scored:
+        for features, rows in self.test.batches(output, self._job.batch):
+            yield self._scores(features.toarray()), rows
 
     def chains(self) -> Chains:
         return {STACK: self._backend.weights(), READOUT: arrays_of(self._trained)}
@@ -146,16 +157,14 @@ class EndToEnd(_GraphClassifier):
     def _forward(self, inputs: Any) -> chainer.Variable:
         return self._readout(self._stack(inputs, wr=self._job.winner_ratio))
 
-    def step(self, indices: np.ndarray, iteration: int) -> None:
-        data = self._job.data
-        self._descend(data.scale(data.x_train[indices]), indices, iteration)
+    def step(self, batches: TrainingBatches, iteration: int) -> None:
+        self._descend(*batches.at(iteration), iteration)
         with chainer.using_device(self._device):
             self._stack.norm()
 
-    def test_scores(self, output: Output | None = None) -> np.ndarray:
-        data, batch = self._job.data, self._job.batch
-        starts = range(0, len(data.x_test), batch)
-        return self._scores(data.scale(data.x_test[start : start + batch]) for start in starts)
+    def test_scores(self, output: Output | None = None) -> Scored:
+        data = self._job.data
+        return ((self._scores(x), rows) for x, rows in in_order(data, data.x_test, self._job.batch))
 
     def chains(self) -> Chains:
         return {STACK: arrays_of(self._stack), READOUT: arrays_of(self._readout)}

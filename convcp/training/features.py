@@ -11,6 +11,7 @@ from convcp.devices import free_memory, require_memory
 from convcp.errors import InputError
 from convcp.files import write_atomically
 from convcp.training.backends import Backend, announce, build_stack, make_backend
+from convcp.training.batches import TrainingBatches, in_order
 from convcp.training.runs import Output, Record, Run
 from convcp.training.settings import Job
 from convcp.training.storage import fingerprint
@@ -23,49 +24,55 @@ class Features:
         self._job, self._backend, self._pictures, self._part = job, backend, pictures, part
         self.kept: csr_array | None = None
 
-    def _compute(self, pictures: np.ndarray) -> csr_array:
-        return self._backend.features(self._job.data.scale(pictures))
-
     def size(self) -> float:
         """Bytes to keep them all, estimated from a sample. Joining them needs twice that."""
         sample = self._pictures[:: -(-len(self._pictures) // min(self._job.batch, 20))]
-        return 8 * self._compute(sample).nnz / len(sample) * len(self._pictures)
+        return (
+            8
+            * self._backend.features(self._job.data.scale(sample)).nnz
+            / len(sample)
+            * len(self._pictures)
+        )
 
     def keep(self, output: Output) -> csr_array:
         if self.kept is None:
             purpose = f"keeping the {self._part} features"
             require_memory(2.2 * self.size(), purpose, "use fewer samples (-R) or a lower -w")
-            self.kept = vstack(list(self.batches(output)), format="csr")
+            self.kept = vstack([features for features, _ in self.batches(output)], format="csr")
         return self.kept
 
     def keep_if_room(self, output: Output) -> None:
         # From a winner ratio of 1, features depend on their batch, and keeping would change them.
-        if self._job.winner_ratio < 1 and 4 * self.size() < free_memory():
+        if self._job.winner_ratio >= 1 or self._job.data.is_streamed:
+            return
+        if 4 * self.size() < free_memory():
             self.keep(output)
 
-    def inputs(self, indices: np.ndarray) -> np.ndarray:
-        return self._job.data.scale(self._pictures[indices])
+    def drawn(self, batches: TrainingBatches, iteration: int) -> tuple[csr_array, np.ndarray]:
+        """A training batch's features and labels."""
+        if self.kept is None:
+            x, labels = batches.at(iteration)
+            return self._backend.features(x), labels
+        indices = batches.indices(iteration)
+        return self.kept[indices], batches.data.t_train[indices]
 
-    def rows(self, indices: np.ndarray) -> csr_array:
-        if self.kept is not None:
-            return self.kept[indices]
-        return self._backend.features(self.inputs(indices))
-
-    def batches(self, output: Output | None = None, size: int | None = None) -> Iterator[csr_array]:
-        """All rows in order. Kept ones come `size` at a time, by default all at once."""
+    def batches(
+        self, output: Output | None = None, size: int | None = None
+    ) -> Iterator[tuple[csr_array, np.ndarray]]:
+        """All in order, with their rows. Kept ones come `size` at a time, by default at once."""
         count = len(self._pictures)
         if self.kept is not None:
             if size is None:
-                yield self.kept
+                yield self.kept, np.arange(count)
             else:
-                yield from (self.kept[start : start + size] for start in range(0, count, size))
+                for rows in np.split(np.arange(count), range(size, count, size)):
+                    yield self.kept[rows], rows
             return
         output = output or Output(Path(), quiet=True)
         with output.progress(f"{self._part} features", count, "pictures") as bar:
-            for start in range(0, count, self._job.batch):
-                pictures = self._pictures[start : start + self._job.batch]
-                yield self._compute(pictures)
-                bar.update(len(pictures))
+            for x, rows in in_order(self._job.data, self._pictures, self._job.batch):
+                yield self._backend.features(x), rows
+                bar.update(len(x))
 
 
 def export_features(job: Job, stack_file: Path | None, output: Output) -> Record:

@@ -12,10 +12,11 @@ from convcp.errors import InputError
 from convcp.models.chains import Readout
 from convcp.training import converged
 from convcp.training.backends import KernelBackend, announce, build_stack, make_backend, try_out
-from convcp.training.classifiers import Classifier, EndToEnd, GraphReadout, KernelReadout
-from convcp.training.losses import cross_entropy, error_rate, squared_error
+from convcp.training.batches import TrainingBatches, WithSkipped, skipped_pictures
+from convcp.training.classifiers import Classifier, EndToEnd, GraphReadout, KernelReadout, Scored
+from convcp.training.losses import cross_entropy, error_rates, squared_error
 from convcp.training.runs import Output, Record, Run
-from convcp.training.sampling import Stream, batch_indices, seeded
+from convcp.training.sampling import Stream, seeded
 from convcp.training.settings import Job, Optimizer, Schedule
 from convcp.training.snapshots import READOUT, STACK, Snapshots, write_chains
 from convcp.training.storage import Arrays, arrays_of, fingerprint, load_weights
@@ -23,6 +24,7 @@ from convcp.training.storage import Arrays, arrays_of, fingerprint, load_weights
 RESULT_FILE = "result.json"
 READOUT_FILE = "model_fin_bp_ft.h5"
 TUNED_STACK_FILE = "model_fin_cp_ft.h5"
+CHECK_EVERY = 100
 BYTES_PER_WEIGHT = 32  # with its gradient, an optimizer's state, and the copies that are saved
 
 
@@ -75,16 +77,24 @@ class _Network:
         shared = {**self.job.settings(), "backend": classifier.name, **self._sources}
         return {"command": command, **shared, **more}
 
+    def errors(self, classifier: Classifier, output: Output | None = None) -> Record:
+        labels = self.job.data.t_test
+        return error_rates((scores, labels[at]) for scores, at in classifier.test_scores(output))
+
     def finish(
-        self, run: Run, classifier: Classifier, files: dict[str, str], **more: Any
+        self,
+        run: Run,
+        classifier: Classifier,
+        files: dict[str, str],
+        errors: Record | None = None,
+        **more: Any,
     ) -> Record:
-        """Score the test set, and write the chains that `files` names."""
-        job, chains = self.job, classifier.chains()
-        scores = classifier.test_scores(run.output)
+        """Score the test set unless its `errors` are known. Write the chains that `files` names."""
+        job = self.job
+        chains = classifier.chains() if files else {}
         results = {
-            "test_error": error_rate(scores, job.data.t_test),
-            "top5_error": error_rate(scores, job.data.t_test, top=5),
-            "test_samples": len(scores),
+            **(errors or self.errors(classifier, run.output)),
+            **skipped_pictures(job.data),
             "model": job.model.name,
             "dataset": job.data.name,
             "backend": classifier.name,
@@ -118,13 +128,18 @@ def finetune(
     frozen: bool = True,
     mse: bool = False,
     start: Path | None = None,
-    check_every: int = 100,
+    check_every: int | None = None,
     snapshots: Snapshots = Snapshots(),
 ) -> Record:
     """Train the read-out by mini-batches, and the stack too unless it is `frozen`.
 
     Without a `stack_file` the stack has the seed's untrained filters. `start` is a read-out's file.
+    Streamed pictures are tested as each rate ends, unless `check_every` says otherwise.
     """
+    if schedule.later_rates and schedule.optimizer.kind not in ("sgd", "momentum"):
+        raise InputError(f"{schedule.optimizer.kind} takes one rate; use SGD for several")
+    if check_every is None:
+        check_every = schedule.iterations_per_rate if job.data.is_streamed else CHECK_EVERY
     network = _Network(job, stack_file, start)
     classifier = network.classifier(frozen, schedule.optimizer, mse)
     snapshots.check(classifier.chains())
@@ -139,15 +154,19 @@ def finetune(
         frozen=frozen,
         mse=mse,
         check_every=check_every,
+        **({"later_rates": schedule.later_rates} if schedule.later_rates else {}),
     )
     samples, tracked, notes = len(job.data.t_train), _WithCurve(classifier), job.notes()
+    batches = TrainingBatches(job.data, job.batch, job.seed, Stream.FINETUNING)
 
     def step(done: int) -> str | None:
-        classifier.step(batch_indices(samples, job.batch, job.seed, Stream.FINETUNING, done), done)
+        if schedule.later_rates:
+            classifier.set_rate(schedule.rate_at(done))
+        classifier.step(batches, done)
         snapshots.take(schedule, done + 1, classifier.chains, output.folder, files, notes)
-        if (done + 1) % check_every:
+        if (done + 1) % check_every or done + 1 == schedule.iterations:  # the last follows the loop
             return None
-        error = error_rate(classifier.test_scores(), job.data.t_test)
+        error = network.errors(classifier, output if job.data.is_streamed else None)["test_error"]
         tracked.curve.append((done + 1, error))
         return f"test error {error:.2f} %"
 
@@ -160,12 +179,19 @@ def finetune(
                 classifier.train.keep_if_room(output)
             classifier.test.keep_if_room(output)
         with np.errstate(over="ignore", invalid="ignore"):  # divergence gets one clear line
-            run.loop("fine-tuning", schedule.iterations, tracked, step)
-            return network.finish(run, classifier, files, curve=[*map(list, tracked.curve)])
+            run.loop("fine-tuning", schedule.iterations, WithSkipped(tracked, job.data), step)
+            errors, curve = network.errors(classifier, output), dict(tracked.curve)
+            if schedule.iterations and not schedule.iterations % check_every:
+                curve[schedule.iterations] = errors["test_error"]
+            return network.finish(run, classifier, files, errors, curve=[*map(list, curve.items())])
 
 
 def converge(job: Job, output: Output, stack_file: Path | None, mse: bool = False) -> Record:
     """Train a frozen stack's linear read-out to convergence."""
+    if job.data.is_streamed:
+        raise InputError(
+            "--converge needs all features in memory, and streamed pictures keep none; use -n"
+        )
     network = _Network(job, stack_file, None)
     layer = _only_linear_layer(network.readout)
     if layer is None or not network.has_stack:
@@ -194,7 +220,7 @@ def converge(job: Job, output: Output, stack_file: Path | None, mse: bool = Fals
         layer.W.array, layer.b.array = layer.device.send(search.solution())
         if isinstance(classifier, KernelReadout):
             classifier.restore(arrays_of(network.readout))
-        return network.finish(run, classifier, {READOUT: READOUT_FILE}, **search.summary())
+        return network.finish(run, classifier, {READOUT: READOUT_FILE}, None, **search.summary())
 
 
 def _only_linear_layer(readout: chainer.Chain) -> chainer.links.Linear | None:
@@ -220,10 +246,8 @@ def _trained(job: Job, stack_file: Path | None, readout_file: Path) -> tuple[_Ne
     return network, network.classifier(True, Optimizer(), mse=False)
 
 
-def test_scores(
-    job: Job, output: Output, stack_file: Path | None, readout_file: Path
-) -> np.ndarray:
-    """Each class's score for each test picture."""
+def test_scores(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Scored:
+    """Each class's score for each test picture, in batches."""
     return _trained(job, stack_file, readout_file)[1].test_scores(output)
 
 

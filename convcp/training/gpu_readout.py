@@ -2,10 +2,12 @@
 
 import chainer
 import numpy as np
+from scipy.sparse import csr_array
 
 from convcp.kernels.cuda.linear import CudaLinear, Rows
 from convcp.training.backends import KernelBackend
-from convcp.training.classifiers import KernelReadout
+from convcp.training.batches import TrainingBatches
+from convcp.training.classifiers import KernelReadout, Scored
 from convcp.training.features import Features
 from convcp.training.gpus import free_gpu_memory
 from convcp.training.runs import Output
@@ -29,19 +31,25 @@ class GpuReadout(KernelReadout):
             self._uploaded[features] = Rows.upload(features.kept) if fits else None
         return self._uploaded.get(features)
 
-    def step(self, indices: np.ndarray, iteration: int) -> None:
+    def step(self, batches: TrainingBatches, iteration: int) -> None:
         with chainer.using_device(self._device):
-            kept = self._on_device(self.train)
-            rows = kept or self._stack.rows(self.train.inputs(indices))
-            chosen = indices if kept else None
-            self._linear.step(rows, chosen, self._labels[indices], self._rate, self._mse)
+            if kept := self._on_device(self.train):
+                chosen = batches.indices(iteration)
+                self._linear.step(kept, chosen, batches.data.t_train[chosen], self._rate, self._mse)
+            else:
+                x, labels = batches.at(iteration)
+                self._linear.step(self._stack.rows(x), None, labels, self._rate, self._mse)
 
-    def test_scores(self, output: Output | None = None) -> np.ndarray:
+    def _scores(self, features: csr_array) -> np.ndarray:
+        with chainer.using_device(self._device):
+            return self._linear.scores(Rows.upload(features))
+
+    def test_scores(self, output: Output | None = None) -> Scored:
         with chainer.using_device(self._device):
             if kept := self._on_device(self.test):
-                return self._linear.scores(kept)
-            batches = self.test.batches(output, self._job.batch)
-            return np.concatenate([self._linear.scores(Rows.upload(rows)) for rows in batches])
+                return iter([(self._linear.scores(kept), np.arange(len(kept.begins)))])
+        batches = self.test.batches(output, self._job.batch)
+        return ((self._scores(features), rows) for features, rows in batches)
 
     def state(self) -> Arrays:
         with chainer.using_device(self._device):

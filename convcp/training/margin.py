@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import scipy.linalg
 from scipy.optimize import minimize
-from sklearn.utils.extmath import randomized_svd
 
 from convcp.errors import InputError
 from convcp.training.layerwise import one_blas_thread
@@ -49,6 +48,8 @@ class _Conditioning:
         sample = features[np.sort(shuffle(count, seed, Stream.READOUT)[:SAMPLE])] - mean
         sample *= self._gains.astype(np.float32)
         rank = max(1, min(FLATTENED, count // 8, width // 8))
+        from sklearn.utils.extmath import randomized_svd  # slow to import, for every command
+
         _, lengths, self._axes = randomized_svd(sample, rank, n_iter=1, random_state=seed)
         lengths = np.maximum(lengths.astype(np.float64), 1e-3 * lengths[0] or 1.0)
         self._shrinking = 1 - lengths[-1] / lengths

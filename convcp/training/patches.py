@@ -9,7 +9,7 @@ import numpy as np
 from convcp.kernels.cpu.stack import CpuStack
 from convcp.links.patch_convolution import cut_patches
 from convcp.models.chains import Stack
-from convcp.models.description import Branch
+from convcp.models.description import Branch, Shape
 from convcp.training.sampling import Stream
 
 Scale = Callable[[np.ndarray], np.ndarray]  # from stored pictures to the network's float32 input
@@ -47,13 +47,19 @@ def choose_distinct(patches: np.ndarray, count: int, rng: np.random.Generator) -
 
 
 def start_from_data(
-    stack: Stack, pictures: np.ndarray, scale: Scale, seed: int, winner_ratio: float = 0.0
+    stack: Stack,
+    pictures: np.ndarray,
+    scale: Scale,
+    seed: int,
+    winner_ratio: float = 0.0,
+    picture: Shape | None = None,
 ) -> None:
     """Set the filters of a poster's network to patches of each layer's input, first stage first.
 
-    Where there are too few distinct patches, the other filters stay as they are.
+    Where there are too few distinct patches, the other filters stay as they are. `picture` is the
+    shape that `scale` gives, if it crops.
     """
-    network, picture = stack.network, pictures.shape[1:]
+    network, picture = stack.network, picture or pictures.shape[1:]
     rng = np.random.default_rng([seed, Stream.START])
     shapes, count = network.shapes(picture), min(START_PICTURES, len(pictures))
     for depth, stage in enumerate(network.stages):

@@ -5,14 +5,16 @@ from pathlib import Path
 
 from convcp.errors import InputError
 from convcp.training.backends import announce, build_stack, make_backend
+from convcp.training.batches import TrainingBatches, WithSkipped, skipped_pictures
 from convcp.training.patches import start_from_data
 from convcp.training.ranks import Ranks
 from convcp.training.runs import Output, Record, Run
-from convcp.training.sampling import Stream, batch_indices
+from convcp.training.sampling import Stream
 from convcp.training.settings import RHO, Job, Schedule
 from convcp.training.snapshots import STACK, Chains, Snapshots, write_chains
 from convcp.training.storage import arrays_of, fingerprint
 
+RECORD_FILE = "pretrain.json"
 STACK_FILE = "model_fin.h5"
 
 
@@ -39,7 +41,8 @@ def pretrain(
     if from_data:
         if job.model.network is None or start is not None:
             raise InputError("--start data needs a built-in competitive network, and no -W")
-        start_from_data(stack, job.data.x_train, job.inputs, job.seed, job.winner_ratio)
+        picture = job.data.picture_shape
+        start_from_data(stack, job.data.x_train, job.inputs, job.seed, job.winner_ratio, picture)
     initial = arrays_of(stack)
     if not initial:
         raise InputError(f"{job.model.name} has no competitive layers; train it with finetune")
@@ -56,11 +59,10 @@ def pretrain(
         "stack": start and fingerprint(initial),
         **({"start": "data"} if from_data else {}),
     }
+    batches = TrainingBatches(data, job.batch, job.seed, Stream.PRETRAINING, ranks)
 
     def learn(done: int) -> None:
-        indices = batch_indices(len(data.x_train), job.batch, job.seed, Stream.PRETRAINING, done)
-        indices, join = (ranks.share(indices), ranks.join) if ranks else (indices, None)
-        backend.step(data.scale(data.x_train[indices]), rho, join)
+        backend.step(batches.at(done)[0], rho, ranks.join if ranks else None)
 
     if ranks and ranks.rank:
         for done in range(ranks.follow(settings, backend), schedule.iterations):
@@ -78,13 +80,14 @@ def pretrain(
         learn(done)
         snapshots.take(schedule, done + 1, chains, output.folder, files, notes)
 
-    with Run(output, "pretrain.json", settings, [STACK_FILE]) as run:
+    with Run(output, RECORD_FILE, settings, [STACK_FILE]) as run:
         if run.finished:
             lead(schedule.iterations)
             return run.finished
         output.say(announce(job, "Pre-training", backend.name))
         if ranks:
             output.say(f"{ranks.size} processes share each batch.")
-        run.loop("competing", schedule.iterations, backend, step, on_start=lead)
+        run.loop("competing", schedule.iterations, WithSkipped(backend, data), step, on_start=lead)
         results = {"model": job.model.name, "dataset": data.name, "backend": backend.name}
+        results |= skipped_pictures(data)
         return run.finish(lambda: write_chains(output.folder, files, chains(), notes), results)

@@ -65,6 +65,12 @@ class Ranks:
         sums[winners] = device.send(self._communicator.allreduce(host.send(sums[winners])))
         wins[...] = device.send(all_wins)
 
+    def union(self, numbers: set[int]) -> set[int]:
+        if not self._communicator.allreduce(np.array([len(numbers)], np.int64))[0]:
+            return numbers
+        gathered = self._communicator.allgather(np.array([*numbers], np.int32))
+        return set(np.concatenate(gathered).tolist())
+
     def _broadcast(self, content: bytes = b"") -> bytes:
         """Rank 0's bytes. ChainerMN's own broadcasts would pickle."""
         size = np.array([len(content)], np.int64)

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     HELD_OUT = 5
     START = 6
     PATCHES = 7
+    VIEWS = 20  # crops and flips of streamed pictures
 
 
 @contextmanager

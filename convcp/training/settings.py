@@ -43,15 +43,26 @@ class Optimizer:
 
 @dataclass(frozen=True)
 class Schedule:
-    """An epoch is a fixed number of iterations, as in the original, not a pass over the data."""
+    """An epoch is a fixed number of iterations, as in the original, not a pass over the data.
+
+    A read-out goes through all epochs again at each of the `later_rates`.
+    """
 
     iterations_per_epoch: int = 500
     epochs: int = 1
     optimizer: Optimizer = Optimizer()
+    later_rates: tuple[float, ...] = ()
+
+    @property
+    def iterations_per_rate(self) -> int:
+        return self.iterations_per_epoch * self.epochs
 
     @property
     def iterations(self) -> int:
-        return self.iterations_per_epoch * self.epochs
+        return self.iterations_per_rate * (1 + len(self.later_rates))
+
+    def rate_at(self, done: int) -> float:
+        return (self.optimizer.rate, *self.later_rates)[done // self.iterations_per_rate]
 
     def ends_epoch(self, done: int, every: int | None) -> bool:
         return every is not None and done % (every * self.iterations_per_epoch) == 0
@@ -74,6 +85,8 @@ class Job:
             describe_gpu(self.gpu)
         if self.model.is_layerwise and self.winner_ratio:
             raise InputError(f"{self.model.name} takes no winner ratio; leave out -w")
+        if self.model.is_layerwise and self.data.is_streamed:
+            raise InputError(f"{self.model.name} can't take streamed pictures; give --size instead")
 
     @property
     def _subtracts_mean(self) -> bool:
@@ -114,6 +127,7 @@ class Job:
             "classes": data.classes,
             "selected": data.is_selection,
             "whole": data.whole,
+            **({"streamed": True} if data.is_streamed else {}),
             ATTACHED: {"mean": data.mean} if self._subtracts_mean else {},
         }
 

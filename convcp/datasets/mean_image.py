@@ -1,0 +1,63 @@
+"""The mean of streamed pictures: read from a file, or computed once and kept in one."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from convcp.datasets.arrays import read_npy
+from convcp.datasets.checks import finite_range
+from convcp.datasets.decoding import SIDE, PictureFiles
+from convcp.errors import InputError
+from convcp.files import write_atomically
+
+SHAPE = (3, SIDE, SIDE)
+MOST_PICTURES = 10_000  # a pixel's standard error is then under 1 of 255
+_AT_ONCE = 32
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` rows, evenly apart."""
+    chosen = min(count, most)
+    return np.arange(chosen) * count // chosen
+
+
+def read_mean(path: Path) -> np.ndarray:
+    remedy = f"save a BGR mean of shape {SHAPE} on the 0–255 scale, or leave out -m"
+    try:
+        stored = read_npy(path)
+    except InputError as error:
+        raise InputError(
+            f"{path} is no plain .npy of numbers, and pickles are never loaded; {remedy}"
+        ) from error
+    if stored.squeeze().shape != SHAPE:
+        raise InputError(f"{path} has shape {stored.shape}; {remedy}")
+    low, high = finite_range(stored, str(path))
+    if low < 0 or high > 255 or 0 < high <= 1:
+        raise InputError(f"{path} has values from {low:.3g} to {high:.3g}; {remedy}")
+    return np.array(stored.squeeze(), np.float32, order="C")
+
+
+def compute_mean(files: PictureFiles, quiet: bool) -> np.ndarray:
+    sample = files[spread(len(files), MOST_PICTURES)]
+    total = np.zeros(SHAPE, np.uint32)
+    with tqdm(desc="mean image", total=len(sample), unit="pictures", disable=quiet) as bar:
+        for start in range(0, len(sample), _AT_ONCE):
+            for picture in sample.read_from(start, _AT_ONCE)[0]:
+                total += picture
+            bar.update(min(_AT_ONCE, len(sample) - start))
+    if not (count := len(sample) - len(sample.skipped)):
+        raise InputError(f"no picture in {files.paths.folder} can be read; check the disk and -D")
+    return (total / count).astype(np.float32)
+
+
+def kept_mean(files: PictureFiles, path: Path | None, quiet: bool) -> np.ndarray:
+    if path is not None and path.exists():
+        return read_mean(path)
+    mean = compute_mean(files, quiet)
+    if path is not None:
+        np.save(content := io.BytesIO(), mean)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content.getvalue())
+    return mean

@@ -1,0 +1,181 @@
+"""Pictures that stay in their files, prepared as the original prepares ImageNet's."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from convcp.datasets import mean_image
+from convcp.datasets.dataset import WHITE, Dataset
+from convcp.datasets.decoding import SIDE, Decoder, PictureFiles
+from convcp.datasets.folders import list_folder
+from convcp.datasets.list_files import read_list
+from convcp.datasets.loading import name_of
+from convcp.datasets.own import held_out_remark
+from convcp.datasets.paths import Listing
+from convcp.datasets.samples import TEST, TRAIN, VALIDATION, class_names, class_numbers, hold_out
+from convcp.errors import InputError
+
+CROP = 227
+_FAR = SIDE - CROP
+# The (top, left) of each crop. A view from 5 on is the same crop, mirrored.
+CORNERS = ((_FAR // 2, _FAR // 2), (0, 0), (0, _FAR), (_FAR, 0), (_FAR, _FAR))
+CENTRE, VIEWS = 0, 2 * len(CORNERS)
+_HASHED_FILES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedDataset(Dataset):
+    """The mean is that of the 256×256 squares, in BGR. docs/imagenet.md has the steps."""
+
+    x_train: PictureFiles = field(repr=False)  # type: ignore[assignment]
+    x_test: PictureFiles = field(repr=False)  # type: ignore[assignment]
+    contents: str = ""  # a hash of some of the files
+    unit: float = 1.0  # what inputs are divided by
+
+    is_streamed: ClassVar[bool] = True
+
+    @property
+    def picture_shape(self) -> tuple[int, int, int]:
+        return 3, CROP, CROP
+
+    def inputs(self, squares: Sequence[np.ndarray], views: np.ndarray | None = None) -> np.ndarray:
+        """A view of each square less the mean, by default the centre."""
+        x = np.empty((len(squares), *self.picture_shape), np.float32)
+        for place, square in enumerate(squares):
+            is_mirrored, corner = divmod(CENTRE if views is None else views[place], len(CORNERS))
+            top, left = CORNERS[corner]
+            crop = np.s_[:, top : top + CROP, left : left + CROP]
+            np.subtract(
+                square[crop], self.mean[crop], out=x[place, ..., :: -1 if is_mirrored else 1]
+            )
+        x /= np.float32(self.unit)
+        return x
+
+    def scale(self, pictures: PictureFiles) -> np.ndarray:  # type: ignore[override]
+        return self.inputs(pictures.read_drawn(np.arange(len(pictures)))[0])
+
+    def at_unit_scale(self) -> "StreamedDataset":
+        return replace(self, unit=float(WHITE))
+
+    def fingerprint(self) -> str:
+        """Of names, labels, mean and a few files: an unreadable one can be replaced in mid-run."""
+        digest = hashlib.sha256(repr((self.contents, self.unit, self.names)).encode())
+        for files, labels in ((self.x_train, self.t_train), (self.x_test, self.t_test)):
+            digest.update(files.paths.joined(b"\0"))
+            digest.update(np.ascontiguousarray(labels).data)
+        digest.update(self.mean.tobytes())
+        return digest.hexdigest()[:16]
+
+    def skipped(self) -> dict[str, list[str]]:
+        """The unreadable pictures that were met so far."""
+        return {TRAIN: self.x_train.skipped_paths(), TEST: self.x_test.skipped_paths()}
+
+
+def _hash_of_files(files: PictureFiles) -> str:
+    """Of all names, and the bytes of a few files."""
+    digest = hashlib.sha256(files.paths.joined(b"\0"))
+    few = files[mean_image.spread(len(files), _HASHED_FILES)]
+    # Should one have to be replaced, that shows before any work hangs on this hash.
+    for row in few.read_from(0, len(few))[1]:
+        digest.update(few.paths.path(row).read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Streaming:
+    """A list is a file of paths, perhaps with a file of labels. It replaces its part's folder."""
+
+    train_list: Sequence[Path] = ()
+    test_list: Sequence[Path] = ()
+    mean: np.ndarray | None = None  # by default that of the training pictures
+    cache: Path | None = None  # a folder in which a computed mean is kept
+    workers: int | None = None
+    skip_unreadable: bool = False
+    quiet: bool = True
+
+
+def find_pictures(root: Path, streaming: Streaming, to_train: bool = True) -> dict[str, Listing]:
+    """The parts. Unless they are `to_train` on, a test list can stand alone."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder; give -D the folder that holds the pictures")
+    test = {TEST: read_list(root, VALIDATION, *streaming.test_list)} if streaming.test_list else {}
+    if streaming.train_list:
+        return {TRAIN: read_list(root, TRAIN, *streaming.train_list), **test}
+    if test and not to_train:
+        return {TRAIN: test[TEST], **test}
+    parts = list_folder(root)
+    if not parts:
+        raise InputError(f"{root} holds no pictures; give the folder that does")
+    if test and parts[TRAIN].paths.folder.resolve() in _folders_above(test[TEST].paths.path(0)):
+        raise InputError(
+            f"{root} has no train/ apart from the pictures of {streaming.test_list[0]}; "
+            "list the training pictures with --train-list"
+        )
+    return parts | test
+
+
+def _folders_above(path: Path) -> list[Path]:
+    return [folder.resolve() for folder in path.parents]
+
+
+def _test_part(parts: dict[str, Listing], is_listed: bool) -> tuple[Listing | None, str | None]:
+    """What to score, or else why labels can't be used."""
+    train = parts[TRAIN]
+    if not train.classes:
+        return None, f"{train.source} {train.unlabelled_because}"
+    for part in (TEST,) if is_listed else (TEST, VALIDATION):
+        if part in parts and parts[part].classes:
+            return parts[part], None
+    if is_listed:
+        return None, f"{parts[TEST].source} {parts[TEST].unlabelled_because}"
+    if VALIDATION in parts:  # as ImageNet ships it. Holding a fifth out would be no substitute.
+        return None, (
+            f"{parts[VALIDATION].source} is not a folder for each class; sort its pictures into "
+            "such folders, or label them with --test-list"
+        )
+    return None, None
+
+
+def _numbered(listing: Listing, names: tuple[str, ...]) -> np.ndarray:
+    return class_numbers(listing.classes, names, listing.source)[listing.labels]
+
+
+def streamed_dataset(
+    name: str, parts: dict[str, Listing], streaming: Streaming, hold_some_out: bool = True
+) -> StreamedDataset:
+    """Without a test part, a fifth is held out; or all is tested, for a trained model."""
+    train, (test, unlabelled) = parts[TRAIN], _test_part(parts, bool(streaming.test_list))
+    decoder = Decoder(streaming.workers, streaming.skip_unreadable)
+    paths, names, remark, whole = train.paths, None, None, None
+    if unlabelled:
+        t = np.zeros(len(paths), np.int32)
+        paths_test, t_test = paths[:0], t[:0]
+    else:
+        t = _numbered(train, names := class_names(np.array(train.classes)))
+        if test is not None:
+            paths_test, t_test = test.paths, _numbered(test, names)
+        else:
+            paths_test, t_test, whole = paths, t, _hash_of_files(PictureFiles(paths, decoder))
+            if hold_some_out:
+                remark = held_out_remark(name, held := hold_out(t))
+                paths, t, paths_test, t_test = paths[~held], t[~held], paths[held], t[held]
+
+    x, x_test = PictureFiles(paths, decoder), PictureFiles(paths_test, decoder)
+    contents, mean = _hash_of_files(x), streaming.mean
+    if mean is None:
+        kept = streaming.cache and streaming.cache / f"mean-{contents}.npy"
+        mean = mean_image.kept_mean(x, kept, streaming.quiet)
+    return StreamedDataset(
+        name, x, t, x_test, t_test, mean, names,
+        unlabelled=unlabelled, remark=remark, whole=whole, contents=contents,
+    )  # fmt: skip
+
+
+def load_streamed(root: str | Path, streaming: Streaming | None = None) -> StreamedDataset:
+    """A folder of pictures, or lists of those below it, as the commands stream it."""
+    root, streaming = Path(root).expanduser(), streaming or Streaming()
+    return streamed_dataset(name_of(root), find_pictures(root, streaming), streaming)

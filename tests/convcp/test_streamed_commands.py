@@ -1,0 +1,175 @@
+"""The commands on pictures that are streamed as ImageNet's, with alex_cp made narrow."""
+
+import json
+import signal
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from convcp.datasets import load_streamed
+from convcp.models.networks import NETWORKS
+from convcp.training import runs, streamed_features
+from convcp.training.batches import TrainingBatches
+from convcp.training.ranks import Ranks
+from convcp.training.sampling import Stream
+from convcp.training.snapshots import Snapshots
+from convcp.training.storage import fingerprint, read_arrays
+
+COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
+UNTRAINED = "-M alex_cp --untrained -D set -B 4 -q"
+
+
+@pytest.fixture(autouse=True)
+def pictures(convcp, monkeypatch):
+    """set/ has 8 training and 2 validation pictures of each colour."""
+    monkeypatch.setitem(
+        NETWORKS, "alex_cp", replace(NETWORKS["alex_cp"].narrowed(32), name="alex_cp")
+    )
+    rng = np.random.default_rng(0)
+    for part, count in (("train", 8), ("val", 2)):
+        for name, colour in COLOURS.items():
+            (folder := Path("set", part, name)).mkdir(parents=True)
+            for number in range(count):
+                pixels = colour + rng.integers(-30, 30, size=(12, 9 + number, 3))
+                Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
+
+
+def weights(folder):
+    return {path.name: fingerprint(read_arrays(path)[0]) for path in Path(folder).glob("*.h5")}
+
+
+def record(folder, name="result"):
+    return json.loads(Path(folder, f"{name}.json").read_text())
+
+
+def test_from_folders_to_predictions(convcp):
+    assert "with the kernels" in convcp("pretrain -M alex_cp -D set -B 4 -i 3 --start data")
+    said = convcp("finetune -D set -n -B 4 -i 4 -l 0.01 0.001 0.0001")
+    assert "Test error 0.00 %, top-5 0.00 %, on 6 pictures (kernels)" in said
+    assert [done for done, _ in record("runs")["curve"]] == [4, 8, 12]
+    assert "0.00 %, on 6" in convcp("evaluate -F runs/model_fin_bp_ft.h5 -D set/val -O val")
+
+    rows = [line.split(",") for line in convcp("predict -F runs -D set/val -B 4").splitlines()[1:]]
+    assert [row[1] for row in rows] == [Path(row[0]).parent.name for row in rows] != []
+    convcp("features -W runs/model_fin.h5 -D set -R 2 -B 4 -O out")
+    assert Path("out/paths_test.txt").read_text().split() == [row[0][8:] for row in rows]
+    assert np.load("out/labels_test.npy").tolist() == [0, 0, 1, 1, 2, 2]
+    readout = read_arrays(Path("runs/model_fin_bp_ft.h5"))[0]
+    scores = np.load("out/features_test.npy") @ readout["fc4/W"].T + readout["fc4/b"]
+    assert_allclose(scores.max(axis=1), [float(row[2]) for row in rows], atol=1e-3)
+
+    for name in ("model_fin.h5", "model_fin_bp_ft.h5"):  # as the original saves them
+        with h5py.File(name, "w") as file:
+            file.update(read_arrays(Path("runs", name))[0])
+    bare = "predict -M alex_cp -W model_fin.h5 -F model_fin_bp_ft.h5 --trained-on set -D set/val"
+    assert convcp(bare) == convcp("predict -F runs -D set/val")
+
+
+def test_lists_and_threads_change_no_weight(convcp):
+    for part in ("train", "val"):
+        files = sorted(Path("set").glob(f"{part}/*/*"))
+        Path(f"{part}.txt").write_text("".join(f"{file.relative_to('set')}\n" for file in files))
+        labels = (1 + list(COLOURS).index(file.parent.name) for file in files)
+        Path(f"{part}.labels").write_text("\n".join(map(str, labels)))
+    convcp(f"finetune {UNTRAINED} -n -i 2 -j 1 -O folders")
+    (mean,) = Path("folders").glob("mean-*.npy")
+    lists = f"--train-list train.txt train.labels --test-list val.txt val.labels -m {mean}"
+    convcp(f"finetune {UNTRAINED} -n -i 2 -j 3 {lists} -O lists")
+    assert weights("lists") == weights("folders") != {}
+    convcp("evaluate -F lists/model_fin_bp_ft.h5 -D set --test-list val.txt val.labels")
+    assert record("runs")["test_error"] == record("folders")["test_error"]
+
+
+@pytest.mark.parametrize("flags", ["", "--momentum 0.5"])
+def test_each_rate_has_its_turn(convcp, flags):
+    line = "finetune -M mnist_cp -W stack.h5 -D digits.npz -B 20 -n -i 2 -s 1 " + flags
+    convcp(f"{line} -l 0.01 0 0.001 -O three")
+    convcp(f"{line} -l 0.01 -O one")
+    first, second, third = (weights("three")[f"model_000{n}_bp_ft.h5"] for n in (1, 2, 3))
+    assert first == weights("one")["model_fin_bp_ft.h5"] != third != second
+    assert (first == second) == (not flags)  # at rate 0 only momentum moves anything
+    assert "later_rates" in convcp(f"{line} -l 0.01 0.01 0.001 -O three", status=1)
+
+
+@pytest.mark.parametrize(
+    "line", ["pretrain -M alex_cp -D set -B 4 -i 5", f"finetune {UNTRAINED} -n -i 2 -l 0.01 0.001"]
+)
+def test_a_stopped_run_ends_as_an_unbroken_one(convcp, monkeypatch, line):
+    Path("set/train/blue/5.png").write_text("damaged")
+    line += " --skip-unreadable -B 8"
+    convcp(f"{line} -O whole")
+    monkeypatch.setattr(
+        Snapshots,
+        "take",
+        lambda _, __, done, *rest: done == 3 and signal.raise_signal(signal.SIGINT),
+    )
+    with monkeypatch.context() as quietly:
+        quietly.setattr("tqdm.tqdm.write", lambda *words, **options: None)
+        convcp(f"{line} -O broken -j 1", status=130)
+    assert "skipped: 1 for training" in convcp(f"{line} -O broken -j 3")
+    assert weights("broken") == weights("whole") != {}
+
+
+def test_an_unreadable_picture_is_named_and_costs_no_work(convcp, monkeypatch):
+    Path("set/val/red/0.png").write_bytes(Path("set/val/red/0.png").read_bytes()[:60])
+    line = f"finetune {UNTRAINED} -n -i 2"
+    assert "set/val/red/0.png" in convcp(line, status=1)
+    monkeypatch.setattr(TrainingBatches, "at", None)
+    said = convcp(f"{line} --skip-unreadable")
+    assert "0 for training, and 1 for testing" in said and "on 5 pictures" in said
+    assert record("runs")["skipped"] == {"train": [], "test": ["set/val/red/0.png"]}
+    predicted = convcp("predict -F runs -D set/val/red --skip-unreadable").splitlines()
+    assert [row.split(",")[0] for row in predicted] == ["sample", "set/val/red/1.png"]
+
+
+def test_features_resume_and_leave_out_what_is_skipped(convcp, monkeypatch):
+    line = f"features {UNTRAINED} -R 1 -B 2 --skip-unreadable"
+    convcp(f"{line} -O all")
+    Path("set/val/blue/1.png").write_text("damaged")
+    append = streamed_features._Table.append
+
+    def fail_after_writing(self, features):
+        append(self, features)
+        if self.rows == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runs, "CHECKPOINT_SECONDS", 0)
+        patch.setattr("tqdm.tqdm.write", lambda *words, **options: None)
+        patch.setattr(streamed_features._Table, "append", fail_after_writing)
+        convcp(line, status=130)
+    convcp(line)
+    for name in ("features_test.npy", "labels_test.npy"):
+        assert_array_equal(np.load(f"runs/{name}"), np.delete(np.load(f"all/{name}"), 1, axis=0))
+
+
+def test_with_a_size_pictures_stay_in_memory_and_weights_keep_their_way(convcp):
+    convcp("pretrain -M alex_cp -D set --size 227 -B 2 -i 1 -O sized")
+    convcp("finetune -D set -n -B 2 -i 1 -O sized")
+    notes = read_arrays(Path("sized/model_fin_bp_ft.h5"))[1]
+    assert "streamed" not in notes and notes["attached"]["mean"].shape == (3, 227, 227)
+    assert "not trained on streamed" in convcp("finetune -D set -n -j 2 -O sized", status=1)
+
+    convcp("pretrain -M alex_cp -D set -B 2 -i 1 -q")
+    np.save("mean.npy", np.full((3, 256, 256), 99))
+    for flags, cause in {
+        "--size 227": "--size has no effect",
+        "-D digits.npz": "no folder of those",
+        "-m mean.npy": "another mean",
+        "--converge": "needs all features in memory",
+    }.items():
+        assert cause in convcp(f"finetune -D set -q {flags}", status=1)
+
+
+def test_ranks_share_the_views_of_one_batch():
+    def batch(ranks):
+        return TrainingBatches(load_streamed("set"), 5, 0, Stream.PRETRAINING, ranks).at(2)[0]
+
+    second = SimpleNamespace(rank=1, size=2, intra_rank=1, allreduce=lambda counts: counts)
+    assert_array_equal(batch(Ranks(second)), batch(None)[1::2])
