@@ -156,14 +156,13 @@ class TargetPropagation(Backpropagation):
                 t[level] = h[level] - g(h[level + 1]).array + g(t[level + 1]).array
         return t
 
-    def noise(self, h: Sequence[Array], iteration: int) -> dict[int, Array]:
+    def noise(self, batch: int, iteration: int) -> dict[int, Array]:
         """N(0, σ²) for each activity that an inverse reconstructs, the same on every device."""
-        random = np.random.default_rng([self.seed, RuleStream.NOISE, iteration])
-        return {
-            level: self.settings.sigma
-            * self.device.send(random.standard_normal(h[level].shape, np.float32))
-            for level in range(1, len(self.inverses) + 1)
-        }
+        random, noise = np.random.default_rng([self.seed, RuleStream.NOISE, iteration]), {}
+        for level, inverse in enumerate(self.inverses, start=1):
+            normal = random.standard_normal((*inverse.wiring.inputs, batch), np.float32)
+            noise[level] = self.settings.sigma * self.device.send(normal)
+        return noise
 
     def inverse_loss(self, level: int, h: Array, noise: Array) -> Variable:
         """‖h̃ − g(f(h̃))‖² with h̃ = h + noise, or ‖h − g(f(h̃))‖² where the rule denoises."""
@@ -184,7 +183,7 @@ class TargetPropagation(Backpropagation):
         t, loss = self.targets(h, labels), _cross_entropy(logits, labels)
         for level, activity in hidden.items():
             loss += _squared_distance(activity, t[level])
-        for level, noise in self.noise(h, iteration).items():
+        for level, noise in self.noise(len(labels), iteration).items():
             loss += self.inverse_loss(level, h[level], noise)
         return loss
 

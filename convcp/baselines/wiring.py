@@ -44,9 +44,8 @@ class Wiring:
 
     @property
     def fan_out(self) -> int:
-        """As Chainer and TensorFlow count a convolution's: the stride is ignored."""
-        is_full = self.pad == 0 and self.kernel == self.inputs[:2]
-        return self.channels * (1 if is_full else math.prod(self.kernel))
+        """A convolution's, as Chainer counts it. Otherwise each position is a layer of its own."""
+        return self.channels * (math.prod(self.kernel) if self.shared else 1)
 
     @property
     def weight_shape(self) -> tuple[int, int, int, int]:

@@ -1,0 +1,160 @@
+"""Table 1's comparison rows on MNIST and CIFAR-10: DTP, SDTP and FA, with their learning curves."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, ScalarFormatter
+
+from convcp.baselines import BATCH, NETWORKS, train
+from convcp.datasets import Dataset, load_dataset
+from convcp.training.finetuning import RESULT_FILE
+from convcp.training.runs import Output, Record
+from experiments.framework import Context
+
+METRIC = "test error (%)"
+METHODS = {"DTP, parallel, LC": "dtp", "SDTP, parallel, LC": "sdtp", "FA, LC": "fa"}
+PUBLISHED_EPOCHS = 500
+_STYLES = {"dtp": ("#0072b2", "o"), "sdtp": ("#d55e00", "s"), "fa": ("#009e73", "^")}
+
+
+@dataclass(frozen=True)
+class Column:
+    data: str
+    description: str
+    network: str
+    epochs: Mapping[str, float]  # by rule
+    checks_per_epoch: int
+
+    def iterations(self, rule: str, data: Dataset) -> int:
+        return math.ceil(self.epochs[rule] * len(data.t_train) / BATCH)
+
+    def check_every(self, data: Dataset) -> int:
+        return math.ceil(len(data.t_train) / BATCH / self.checks_per_epoch)
+
+
+_IN_FULL = dict.fromkeys(METHODS.values(), PUBLISHED_EPOCHS)
+_SAMPLE = "the MNIST sample of 10,000 + 2,000 digits"
+COLUMNS = {
+    "quick": {
+        "MNIST": Column("mnist-sample", _SAMPLE, "mnist", {"dtp": 0.3, "sdtp": 0.8, "fa": 0.8}, 8)
+    },
+    "laptop": {
+        "MNIST": Column("mnist", "full MNIST", "mnist", {"dtp": 10, "sdtp": 15, "fa": 10}, 1),
+        "CIFAR-10": Column(
+            "cifar10", "full CIFAR-10", "cifar10", {"dtp": 3, "sdtp": 3, "fa": 7}, 3
+        ),
+    },
+    "paper": {
+        "MNIST": Column("mnist", "full MNIST", "mnist", _IN_FULL, 1),
+        "CIFAR-10": Column("cifar10", "full CIFAR-10", "cifar10", _IN_FULL, 1),
+    },
+}
+
+
+def _folder(context: Context, column: Column, rule: str) -> Path:
+    return context.work / f"{rule}-{column.data}-seed{context.seed}-{column.epochs[rule]}epochs"
+
+
+def _trained(context: Context, column: Column, rule: str, data: Dataset) -> Record:
+    is_quick, folder = context.scale == "quick", _folder(context, column, rule)
+    with FileLock(folder / ".turn.lock"):  # another command may be making the same run
+        return train(
+            rule,
+            column.network,
+            data,
+            Output(folder, overwrite=True, quiet=is_quick),
+            iterations=column.iterations(rule, data),
+            seed=context.seed,
+            gpu=context.gpu,
+            check_every=column.check_every(data),
+            checkpoints=not is_quick,
+        )
+
+
+def _protocol(column: Column, rule: str, record: Record) -> str:
+    augmented = " with flips and crops" if NETWORKS[column.network].augmented else ""
+    start = f"Locally connected network on {column.description}{augmented}, batch {BATCH}"
+    if column.epochs[rule] == PUBLISHED_EPOCHS:
+        best = min(error for _, error in record["curve"])
+        return (
+            f"{start}: the last error of the published {PUBLISHED_EPOCHS} epochs. The published "
+            f"figure is the best epoch's, which here is {best:.2f} %"
+        )
+    return (
+        f"{start}: the last error of {column.epochs[rule]:g} epochs. The published figure is the "
+        f"best of {PUBLISHED_EPOCHS} epochs"
+    )
+
+
+def _finished_curves(context: Context, column: Column, data: Dataset) -> dict[str, np.ndarray]:
+    """Epochs and errors of each rule that has been run, by this command or by another."""
+    curves = {}
+    for method, rule in METHODS.items():
+        if (path := _folder(context, column, rule) / RESULT_FILE).exists():
+            iterations, errors = np.transpose(json.loads(path.read_bytes())["curve"])
+            curves[method] = np.array([iterations * BATCH / len(data.t_train), errors])
+    return curves
+
+
+def _curves_figure(curves: Mapping[str, np.ndarray], title: str, chance: float) -> Figure:
+    figure = Figure(figsize=(5.6, 3.7), layout="constrained")
+    ax = figure.subplots()
+    for method, (epochs, errors) in curves.items():
+        colour, marker = _STYLES[METHODS[method]]
+        label = f"{method}: ends at {errors[-1]:.2f} %"
+        marks = {"marker": marker, "markersize": 3.5, "markevery": math.ceil(len(epochs) / 40)}
+        ax.plot(epochs, errors, color=colour, linewidth=1.4, label=label, **marks)
+    ax.axhline(chance, color="0.4", linestyle=":", label=f"Chance: {chance:.0f} %")
+    if min(errors.min() for _, errors in curves.values()) < chance / 10:
+        ax.set_yscale("log")
+        ax.set_yticks([1, 2, 3, 5, 10, 20, 50, 100])
+        ax.yaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    ax.set_xlim(left=0)
+    ax.set_ylim(top=100)
+    ax.set(title=title, xlabel="Epoch", ylabel="Test error (%)")
+    ax.grid(alpha=0.25)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="upper right", bbox_to_anchor=(1, 0.86), frameon=False, fontsize="small")
+    return figure
+
+
+def _draw(context: Context, column: Column, data: Dataset) -> None:
+    curves = _finished_curves(context, column, data)
+    figure = _curves_figure(curves, f"On {column.description}", 100 * (1 - 1 / data.n_classes))
+    caption = (
+        f"Test error of the comparison rules on {column.description}, while they train a locally "
+        f"connected network with the published Adam settings (seed {context.seed}). The published "
+        f"runs last {PUBLISHED_EPOCHS} epochs."
+    )
+    context.figure(figure, caption, name=f"comparison_{column.data}")
+
+
+def run(context: Context) -> None:
+    for dataset in ("MNIST", "CIFAR-10"):
+        methods = [method for method in METHODS if context.wants(method, dataset)]
+        column = COLUMNS[context.scale].get(dataset)
+        if column is None:
+            for method in methods:
+                context.not_run(
+                    method, dataset, METRIC, "CIFAR-10 is not bundled; use --scale laptop"
+                )
+        elif methods:
+            data = load_dataset(column.data)
+            for method in methods:
+                rule = METHODS[method]
+                record = _trained(context, column, rule, data)
+                context.measured(
+                    method,
+                    dataset,
+                    METRIC,
+                    record["test_error"],
+                    protocol=_protocol(column, rule, record),
+                    comparable=column.epochs[rule] == PUBLISHED_EPOCHS,
+                )
+            _draw(context, column, data)
