@@ -29,7 +29,7 @@ class RuleStream(IntEnum):
 
 
 def _by_sample(logits: Variable) -> Variable:
-    return logits[0, 0].T
+    return logits.reshape(logits.shape[2:]).T
 
 
 def _cross_entropy(logits: Variable, labels: Array) -> Variable:

@@ -20,6 +20,7 @@ from experiments.framework import Context
 METRIC = "test error (%)"
 METHODS = {"DTP, parallel, LC": "dtp", "SDTP, parallel, LC": "sdtp", "FA, LC": "fa"}
 PUBLISHED_EPOCHS = 500
+_MOST_MARKERS = 40
 _STYLES = {"dtp": ("#0072b2", "o"), "sdtp": ("#d55e00", "s"), "fa": ("#009e73", "^")}
 
 
@@ -42,7 +43,7 @@ _IN_FULL = dict.fromkeys(METHODS.values(), PUBLISHED_EPOCHS)
 _SAMPLE = "the MNIST sample of 10,000 + 2,000 digits"
 COLUMNS = {
     "quick": {
-        "MNIST": Column("mnist-sample", _SAMPLE, "mnist", {"dtp": 0.3, "sdtp": 0.8, "fa": 0.8}, 8)
+        "MNIST": Column("mnist-sample", _SAMPLE, "mnist", {"dtp": 0.25, "sdtp": 0.5, "fa": 0.5}, 8)
     },
     "laptop": {
         "MNIST": Column("mnist", "full MNIST", "mnist", {"dtp": 10, "sdtp": 15, "fa": 10}, 1),
@@ -103,13 +104,13 @@ def _finished_curves(context: Context, column: Column, data: Dataset) -> dict[st
 
 
 def _curves_figure(curves: Mapping[str, np.ndarray], title: str, chance: float) -> Figure:
-    figure = Figure(figsize=(5.6, 3.7), layout="constrained")
+    figure = Figure(figsize=(5.8, 4), layout="constrained")
     ax = figure.subplots()
     for method, (epochs, errors) in curves.items():
         colour, marker = _STYLES[METHODS[method]]
         label = f"{method}: ends at {errors[-1]:.2f} %"
-        marks = {"marker": marker, "markersize": 3.5, "markevery": math.ceil(len(epochs) / 40)}
-        ax.plot(epochs, errors, color=colour, linewidth=1.4, label=label, **marks)
+        every = math.ceil(len(epochs) / _MOST_MARKERS)
+        ax.plot(epochs, errors, color=colour, marker=marker, ms=3.5, markevery=every, label=label)
     ax.axhline(chance, color="0.4", linestyle=":", label=f"Chance: {chance:.0f} %")
     if min(errors.min() for _, errors in curves.values()) < chance / 10:
         ax.set_yscale("log")
@@ -120,7 +121,7 @@ def _curves_figure(curves: Mapping[str, np.ndarray], title: str, chance: float) 
     ax.set(title=title, xlabel="Epoch", ylabel="Test error (%)")
     ax.grid(alpha=0.25)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper right", bbox_to_anchor=(1, 0.86), frameon=False, fontsize="small")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize="small")
     return figure
 
 
