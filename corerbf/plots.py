@@ -81,7 +81,7 @@ def plot_history(estimator: Any) -> Figure:
         ax.set_ylabel(label)
     for ax in figure.axes:
         ax.set_xlabel("Epoch")
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return figure
 
 

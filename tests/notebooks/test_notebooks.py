@@ -1,0 +1,78 @@
+"""Each notebook is stored with its outputs, and runs again at a small size."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[2]
+OWN_DATA = """
+from convcp.training import layerwise
+
+COUNT, SETTINGS = 200, {"n_filters": 64, "iterations": 2}
+layerwise.SAMPLE_PATCHES, layerwise.PATCHES = 2000, 512
+"""
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def numbers(notebook, pattern):
+    printed = "".join(output.get("text", "") for output in outputs(notebook))
+    return [float(value) for value in re.findall(pattern, printed)]
+
+
+def stored(name):
+    return nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
+
+
+def executed(name, parameters, folder):
+    notebook = stored(name)
+    (cell,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
+    cell.source = parameters
+    return NotebookClient(notebook).execute(cwd=folder)
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("notebooks/*.ipynb"))])
+def test_it_is_stored_as_one_clean_run(name):
+    notebook = stored(name)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert any("image/png" in output.get("data", ()) for output in outputs(notebook))
+    assert not any(o.output_type == "error" or o.get("name") == "stderr" for o in outputs(notebook))
+
+
+def test_own_data(tmp_path):
+    notebook = executed("own_data", OWN_DATA, tmp_path)
+    pictures, series, video, on_pixels, on_features = numbers(notebook, r"accuracy (\S+)")
+    assert min(pictures, series, video) > 0.8
+    assert on_features > on_pixels
+
+
+def test_core_learning(tmp_path):
+    notebook = executed("core_learning", "EPOCHS, LONG_EPOCHS, SPLITS = 30, 40, 2", tmp_path)
+    suppressed, unsuppressed = numbers(notebook, r"with (\S+) units")
+    assert suppressed < unsuppressed
+    assert numbers(notebook, r"default rule: (\d+)") == [4]
+
+
+def test_competitive_convolution(tmp_path):
+    small = "LAYER_STEPS, STACK_STEPS, READOUT_STEPS, SAMPLES = 2, 20, 200, 300"
+    notebook = executed("competitive_convolution", small, tmp_path)
+    busiest, idlest = numbers(notebook, r"its b is (\S+)")
+    assert busiest < 0 < idlest
+    errors = numbers(notebook, r"(\S+) % test error")
+    assert len(errors) == 3 and errors[-1] < 50
+
+
+def test_results_shows_the_committed_runs(tmp_path):
+    def tables(notebook):
+        shown = (output.get("data", {}).get("text/markdown") for output in outputs(notebook))
+        return list(filter(None, shown))
+
+    fresh = tables(executed("results", f"FOLDER = {str(ROOT / 'docs/results')!r}", tmp_path))
+    assert "(39.31)" in fresh[0]
+    assert fresh == tables(stored("results"))
