@@ -3,6 +3,7 @@
 import base64
 import datetime
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from PIL import Image
 from convcp.errors import InputError
 from convcp.files import write_atomically
 from experiments.framework import layout
+from experiments.framework.claims import verdicts
 from experiments.framework.experiment import SECTIONS, Section, experiment_names, section_of
 from experiments.framework.results import (
     FIGURE_DPI,
@@ -44,6 +46,7 @@ def write_report(out: Path) -> Path:
         page = environment.get_template("report.html").render(
             sections=sections,
             unreadable=unreadable,
+            verdicts=partial(verdicts, all_results=[*chain(*sections.values())]),
             layout=layout,
             embedded=partial(_embedded, out),
             date=datetime.date.today().isoformat(),
@@ -64,11 +67,15 @@ def _gather(out: Path) -> tuple[dict[Section, list[Results]], list[str]]:
     return {section: found for section, found in sections.items() if found}, unreadable
 
 
+def page_width(figure: Path) -> int:
+    with Image.open(figure) as picture:
+        return picture.width * PAGE_DPI // FIGURE_DPI
+
+
 def _embedded(out: Path, experiment: str, figure: SavedFigure) -> Embedded | None:
     path = figure_path(out, experiment, figure, "png")
     try:
-        with Image.open(path) as picture:
-            width = picture.width * PAGE_DPI // FIGURE_DPI
+        width = page_width(path)
     except OSError:
         return None
     return Embedded(f"data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}", width)

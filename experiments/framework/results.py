@@ -123,9 +123,13 @@ def updating_results(out: Path, name: str) -> Iterator[Results]:
     with folder_lock(out):
         results = read_results(out, name) or Results(name, title=name)
         yield results
-        stored = {"version": FORMAT_VERSION, **asdict(results)}
-        text = json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False)
-        write_atomically(out / f"{name}.json", f"{text}\n".encode())
+        write_results(out, results)
+
+
+def write_results(out: Path, results: Results) -> None:
+    stored = {"version": FORMAT_VERSION, **asdict(results)}
+    text = json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False)
+    write_atomically(out / f"{results.name}.json", f"{text}\n".encode())
 
 
 def folder_lock(out: Path) -> FileLock:

@@ -9,7 +9,7 @@ from convcp.models.networks import NETWORKS
 from convcp.plots import plot_filters
 from convcp.training.storage import read_arrays
 from experiments.framework import Context
-from experiments.setups import CIFAR, ERROR, MNIST, SAMPLE, Setup
+from experiments.setups import CIFAR, ERROR, FULL, MNIST, Setup
 from experiments.trained import trained_readout, trained_stack
 
 
@@ -75,7 +75,9 @@ def _measure(context: Context, method: str, dataset: str, setup: Setup, seeds: l
 def run(context: Context) -> None:
     for setup, runs in RUNS.items():
         dataset, is_quick = setup.column, context.scale == "quick"
-        used, seeds = (SAMPLE, context.seeds(1)) if is_quick else (setup, context.seeds(runs))
+        used, seeds = (
+            (FULL["quick"], context.seeds(1)) if is_quick else (setup, context.seeds(runs))
+        )
         for method in (BASELINE, OURS, *CONTROLS):
             is_wide = CONTROLS.get(method, Row()).wide
             if not context.wants(method, dataset) or (is_wide and setup is not MNIST):

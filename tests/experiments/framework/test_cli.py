@@ -110,3 +110,25 @@ def test_the_manuals_example_runs_as_a_script(lab, monkeypatch):
         runpy.run_module("experiments.study_nearest_mean", run_name="__main__")
     assert ended.value.code == 0
     assert 0 < lab.measured("study_nearest_mean")["quick", "Nearest mean", "Iris"] < 20
+
+
+def test_jobs_run_in_other_processes_and_keep_their_order(lab):
+    body = """
+        import os
+        done = context.map(lambda seed: (seed * 2, os.getpid()), context.seeds(3))
+        record([value for value, _ in done])
+        record([pid == os.getpid() for _, pid in done], dataset="CIFAR-10")
+    """
+    lab.add("poster_a", body)
+    for jobs, at_home in (("1", 1), ("2", 0)):
+        assert not lab.run("--jobs", jobs, "--seed", "5")
+        values = [row["values"] for row in lab.stored("poster_a")["rows"]]
+        assert values == [[10, 12, 14], [at_home] * 3]
+
+
+@pytest.mark.parametrize("option", [("--jobs", "0"), ("--imagenet", "missing")])
+def test_a_bad_option_is_named_before_any_work(lab, capsys, option):
+    lab.add("poster_a", "record([1])")
+    assert lab.run(*option) == 1
+    assert " ".join(option) in capsys.readouterr().err
+    assert not lab.out.exists()

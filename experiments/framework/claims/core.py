@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from experiments.framework.evidence import Claim, Evidence, NotRun
+from experiments.framework.claims.evidence import Claim, Evidence, NotRun
 
 ACCURACY, UNITS = "test accuracy (%)", "units"
 METHODS = ("CGA-RBF", "CoRe-RBF", "RBF-DDA")

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from experiments.framework.evidence import Claim, Evidence, NotRun
+from experiments.framework.claims.evidence import Claim, Evidence, NotRun
 from experiments.framework.results import Row
 
 TABLE, ERROR = "poster_table1", "test error (%)"

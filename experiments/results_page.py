@@ -1,0 +1,128 @@
+"""Write docs/results.md and the README's table from docs/results/.
+
+`python -m experiments.results_page [FOLDER]`, in a clone. FOLDER is an --out of convcp-reproduce,
+whose full-size results first replace those of the same experiments.
+"""
+
+import argparse
+import re
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import jinja2
+
+from convcp.errors import InputError
+from experiments.framework import markdown
+from experiments.framework.claims import verdicts
+from experiments.framework.claims.evidence import NOT_REPRODUCED, NOT_RUN, REPRODUCED, Verdict
+from experiments.framework.experiment import SECTIONS, experiment_names, section_of
+from experiments.framework.layout import Block, blocks_of
+from experiments.framework.report import page_width
+from experiments.framework.results import Results, figure_path, read_results, write_results
+
+RESULTS, PAGE, README = Path("docs/results"), Path("docs/results.md"), Path("README.md")
+HEADLINE = re.compile(r"(?<=<!-- results -->\n).*?(?=<!-- /results -->)", re.DOTALL)
+BACKGROUND = {
+    "poster_": "[convcp](convcp.md) discusses the method's results, [the comparison "
+    "rules](baselines.md) and [ImageNet](imagenet.md) have their own pages, and the "
+    "[studies](studies.md) take up the poster's open questions.",
+    "core_": "[CoRe learning](corerbf.md) has the settings, which the paper omits, and the reasons "
+    "for what does not reproduce.",
+}
+
+
+def load(folder: Path) -> dict[str, Block]:
+    """Each experiment in the folder, at its largest scale."""
+    found = (read_results(folder, name) for name in experiment_names())
+    return {each.name: blocks[0] for each in found if each and (blocks := blocks_of(each))}
+
+
+def all_verdicts(blocks: dict[str, Block]) -> list[list[Verdict]]:
+    """Of each paper."""
+    results = [block.results for block in blocks.values()]
+    return [verdicts(section, results) for section in SECTIONS if not section.on_request]
+
+
+def take(source: Path, target: Path) -> None:
+    """Copy the largest scale of each experiment, unless that is the quick one."""
+    blocks = [block for block in load(source).values() if block.scale != "quick"]
+    if not blocks:
+        raise InputError(f"{source} has no result at the laptop or paper scale")
+    if unfinished := [block.results.name for block in blocks if block.failure]:
+        raise InputError(f"the last run of {', '.join(unfinished)} did not finish; repeat it")
+    target.mkdir(parents=True, exist_ok=True)
+    for block in blocks:
+        whole = block.results
+        kept = Results(whole.name, whole.title, whole.description, block.rows)
+        if not section_of(whole.name).on_request:  # the studies' page has its own figures
+            findings = [each for each in whole.findings if each.scale == block.scale]
+            kept = replace(kept, figures=block.figures, findings=findings)
+        for figure in kept.figures:
+            shutil.copy(figure_path(source, whole.name, figure, "png"), target)
+        write_results(target, kept)
+
+
+def _tally(judged: list[Verdict]) -> str:
+    counts = Counter(verdict.outcome for verdict in judged)
+    outcomes = (f"{counts[each]} {each}" for each in (REPRODUCED, NOT_REPRODUCED, NOT_RUN))
+    return f"of {len(judged)} claims, {', '.join(outcomes)}"
+
+
+def page(folder: Path) -> str:
+    blocks = load(folder)
+    papers = {
+        section: [block for name, block in blocks.items() if section_of(name) == section]
+        for section in SECTIONS
+        if not section.on_request
+    }
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("experiments.framework"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    machines = {row.hardware for block in blocks.values() for row in block.measured_rows}
+    return environment.get_template("results.md").render(
+        papers=papers,
+        verdicts=dict(zip(papers, all_verdicts(blocks), strict=True)),
+        hardware=" and ".join(sorted(map(markdown.text, machines))),
+        background=BACKGROUND,
+        md=markdown,
+        tally=_tally,
+        anchor=lambda title: re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")),
+        path=(path := lambda block, figure: figure_path(folder, block.results.name, figure, "png")),
+        width=lambda block, figure: page_width(path(block, figure)),
+    )
+
+
+def headline(folder: Path) -> str:
+    """The two papers' tables, cut to what they print themselves and a laptop can run."""
+    blocks, tables = load(folder), []
+    for block in (blocks["poster_table1"], blocks["core_table1"]):
+        printed = [row for row in block.measured_rows if row.published is not None]
+        methods = list(dict.fromkeys(row.method for row in printed))
+        heads = {(row.dataset, row.metric) for row in printed}
+        columns = [each for each in block.columns if (each.dataset, each.metric) in heads]
+        tables.append(markdown.cells(block, methods, columns, {}))
+    return "\n" + "\n\n".join(tables) + "\n\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, metavar="FOLDER")
+    source = parser.parse_args().folder
+    try:
+        if not (PAGE.parent.is_dir() and README.is_file()):
+            raise InputError("this writes the project's docs; run it at the top of a clone")
+        if source:
+            take(source, RESULTS)
+        PAGE.write_text(page(RESULTS), encoding="utf-8")
+        readme = HEADLINE.sub(lambda _: headline(RESULTS), README.read_text(encoding="utf-8"))
+        README.write_text(readme, encoding="utf-8")
+    except InputError as error:
+        parser.exit(1, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+from dataclasses import replace
+
+import pytest
+
+from experiments.framework import markdown
+from experiments.framework.claims import verdicts
+from experiments.framework.experiment import SECTIONS
+from experiments.framework.results import Results, Row
+
+OURS = Row(
+    method="Ours",
+    dataset="MNIST",
+    metric="test error (%)",
+    scale="laptop",
+    published=2.0,
+    measured=2.0,
+    comparable=True,
+)
+
+
+def outcome(*rows):
+    judged = verdicts(SECTIONS[0], [Results("poster_table1", "", rows=list(rows))])
+    return next(each.outcome for each in judged if each.claim.text == "Table 1: Ours on MNIST")
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"measured": 2.49}, "reproduced"),
+        ({"measured": 2.51}, "not reproduced"),
+        ({"measured": 1.49}, "not reproduced"),
+        ({"published": 40.0, "measured": 41.4}, "reproduced"),
+        ({"published": 40.0, "measured": 41.6}, "not reproduced"),
+        ({"comparable": False}, "not run"),
+        ({"scale": "quick"}, "not run"),
+        ({"measured": None}, "not run"),
+    ],
+)
+def test_a_cell_is_judged_by_its_tolerance_and_only_on_the_published_schedule(changes, expected):
+    assert outcome(replace(OURS, **changes)) == expected
+
+
+def test_the_largest_scale_that_measured_a_cell_decides():
+    assert outcome(replace(OURS, scale="paper", measured=9.0), OURS) == "not reproduced"
+    assert outcome(replace(OURS, scale="paper", measured=None), OURS) == "reproduced"
+
+
+def test_without_results_nothing_is_reproduced():
+    assert {each.outcome for section in SECTIONS for each in verdicts(section, [])} == {"not run"}
+
+
+def test_a_name_stays_text_in_markdown():
+    assert markdown.text("a|b\n<i>_c_ [d](e) lenet_cp") == r"a\|b \<i\>\_c\_ \[d\](e) lenet_cp"
