@@ -1,11 +1,12 @@
 """Table 1 of the poster: test errors of five ways to learn, with controls."""
 
 from experiments.framework import Context, Experiment, run_as_script
-from experiments.table1 import convolutional
+from experiments.table1 import comparison, convolutional
 
 
 def run(context: Context) -> None:
     convolutional.run(context)
+    comparison.run(context)
 
 
 EXPERIMENT = Experiment(
@@ -22,9 +23,7 @@ EXPERIMENT = Experiment(
     methods=(
         convolutional.BASELINE,
         convolutional.OURS,
-        "DTP, parallel, LC",
-        "SDTP, parallel, LC",
-        "FA, LC",
+        *comparison.METHODS,
         *convolutional.CONTROLS,
     ),
     datasets=("MNIST", "CIFAR-10", "ImageNet"),
