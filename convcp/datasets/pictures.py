@@ -1,5 +1,6 @@
 """Picture files as people have them, brought to one size, one orientation and one scale."""
 
+import struct
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,7 +24,16 @@ SUFFIXES = {
 }
 LARGEST_KEPT = 256  # side of pictures that all have one size
 LARGEST_CHOSEN = 128
-_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+_UPRIGHTING = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 class UnreadablePicture(InputError):
@@ -41,23 +51,26 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         cause = f"{path} has too many pixels"
         raise UnreadablePicture(cause, "scale it down, or remove it") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as error:
         cause = getattr(error, "strerror", None) or "it is damaged, or in an unknown format"
         raise UnreadablePicture(
             f"can't read the picture {path} ({cause})", "remove it, or save it as PNG or JPEG"
         ) from error
 
 
-def _upright_size(path: Path) -> Size:
+def _orientation(image: Image.Image) -> int:
+    # Pillow turns a TIFF by itself.
+    return 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def upright_size(path: Path) -> Size:
     with _opened(path) as image:
-        # Pillow turns a TIFF by itself.
-        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
-        return image.size if turned in _SIDEWAYS else (image.height, image.width)
+        return image.size if _orientation(image) in _SIDEWAYS else (image.height, image.width)
 
 
 def usual_size(paths: Sequence[Path]) -> Size:
     """The size that all share. Or else, and for large ones, the median within `LARGEST_CHOSEN`."""
-    sizes = [_upright_size(path) for path in paths]
+    sizes = [upright_size(path) for path in paths]
     if len(set(sizes)) == 1 and max(sizes[0]) <= LARGEST_KEPT:
         return sizes[0]
     height, width = map(median_low, zip(*sizes, strict=True))
@@ -72,7 +85,10 @@ def _read(path: Path, size: Size, as_grey: bool) -> tuple[np.ndarray, bool]:
     """
     with _opened(path) as stored:
         stored.draft(None, (2 * max(size),) * 2)  # a large JPEG decodes faster at a fraction
-        image = ImageOps.exif_transpose(stored)
+        stored.load()
+        # `ImageOps.exif_transpose` would also rewrite the tags, and fails on a camera's odd ones.
+        turn = _UPRIGHTING.get(_orientation(stored))
+        image = stored if turn is None else stored.transpose(turn)
         holds_floats = image.mode == "F"
         if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
             white = np.float32(1 if holds_floats else 257)

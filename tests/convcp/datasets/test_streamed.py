@@ -4,9 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from convcp.datasets import Streaming, load_streamed, mean_image
+from convcp.datasets.pictures import read_square
 from convcp.errors import InputError
 from convcp.training.batches import TrainingBatches, scoring_batches
 from convcp.training.sampling import Stream
@@ -80,7 +81,9 @@ def _turned():
     image, exif = Image.new("RGB", (40, 30), "blue"), Image.Exif()
     image.paste("red", (0, 0, 20, 30))  # its left becomes the top
     exif[ExifTags.Base.Orientation] = 6
-    return image, {"exif": exif}
+    exif[ExifTags.Base.Make] = "odd"
+    # The tag of the maker becomes that of the resolution, which Pillow can't write as text.
+    return image, {"exif": exif.tobytes().replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")}
 
 
 ORANGE = Image.new("RGB", (30, 50), (255, 102, 0))
@@ -102,6 +105,14 @@ def test_every_kind_of_picture_loads(tmp_path, name):
     save(tmp_path / name, pixels, **options)
     data = load_streamed(tmp_path, Streaming(mean=NO_MEAN))
     assert_allclose(data.scale(data.x_train)[0, :, 10, -10], expected, atol=3)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pictures_are_turned_as_pillow_turns_them(tmp_path, orientation):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    save(path := tmp_path / "1.png", np.arange(48, dtype=np.uint8).reshape(4, 4, 3), exif=exif)
+    with Image.open(path) as image:
+        assert_array_equal(read_square(path, 4).transpose(1, 2, 0), ImageOps.exif_transpose(image))
 
 
 def test_the_mean_is_computed_once_for_the_same_pictures(tmp_path, monkeypatch):
