@@ -135,6 +135,8 @@ def is_streamed(arguments: Namespace, notes: Notes, model: Model | None, spec: s
     elif model and model.name == STREAMED_NETWORK and model.network and not arguments.size:
         if spec is not None and _is_picture_folder(spec):
             return True
+        if spec is not None and spec not in DATASET_NAMES and not Path(spec).expanduser().exists():
+            return False  # loading names the wrong path
         reason = "on arrays, only on picture files"
     else:
         reason = "without --stream"

@@ -66,10 +66,13 @@ class Ranks:
         wins[...] = device.send(all_wins)
 
     def union(self, numbers: set[int]) -> set[int]:
-        if not self._communicator.allreduce(np.array([len(numbers)], np.int64))[0]:
+        """Each rank fills its own stretch of a row of zeros, and the rows are added."""
+        counts = self._communicator.allreduce(len(numbers) * (np.arange(self.size) == self.rank))
+        if not counts.any():
             return numbers
-        gathered = self._communicator.allgather(np.array([*numbers], np.int32))
-        return set(np.concatenate(gathered).tolist())
+        row = np.zeros(counts.sum(), np.int64)
+        row[counts[: self.rank].sum() :][: len(numbers)] = [*numbers]
+        return set(self._communicator.allreduce(row).tolist())
 
     def _broadcast(self, content: bytes = b"") -> bytes:
         """Rank 0's bytes. ChainerMN's own broadcasts would pickle."""

@@ -49,6 +49,8 @@ class _Table:
         self.rows = rows
 
     def append(self, features: np.ndarray) -> None:
+        if not self.rows:  # an overwritten run's, which `go_on_from` must not take for this one's
+            self._path.unlink(missing_ok=True)
         with self._unfinished.open("r+b" if self.rows else "wb") as file:
             file.seek(self._end(self.rows))
             file.write(np.ascontiguousarray(features, "<f4").data)

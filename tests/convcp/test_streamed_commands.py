@@ -161,6 +161,7 @@ def test_with_a_size_pictures_stay_in_memory_and_weights_keep_their_way(convcp):
     for flags, cause in {
         "--size 227": "--size has no effect",
         "-D digits.npz": "no folder of those",
+        "-D missing -O new -M alex_cp --untrained -j 2": "neither a data set's name",
         "-m mean.npy": "another mean",
         "--converge": "needs all features in memory",
     }.items():
