@@ -2,8 +2,10 @@
 
 import json
 import math
+import multiprocessing
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -62,14 +64,16 @@ def _folder(context: Context, column: Column, rule: str) -> Path:
     return context.work / f"{rule}-{column.data}-seed{context.seed}-{column.epochs[rule]}epochs"
 
 
-def _trained(context: Context, column: Column, rule: str, data: Dataset) -> Record:
-    is_quick, folder = context.scale == "quick", _folder(context, column, rule)
+def _trained(context: Context, column: Column, rule: str) -> Record:
+    data, folder = load_dataset(column.data), _folder(context, column, rule)
+    is_quick = context.scale == "quick"
+    is_worker = multiprocessing.parent_process() is not None  # their bars would garble each other
     with FileLock(folder / ".turn.lock"):  # another command may be making the same run
         return train(
             rule,
             column.network,
             data,
-            Output(folder, overwrite=True, quiet=is_quick),
+            Output(folder, overwrite=True, quiet=is_quick or is_worker),
             iterations=column.iterations(rule, data),
             seed=context.seed,
             gpu=context.gpu,
@@ -125,7 +129,8 @@ def _curves_figure(curves: Mapping[str, np.ndarray], title: str, chance: float) 
     return figure
 
 
-def _draw(context: Context, column: Column, data: Dataset) -> None:
+def _draw(context: Context, column: Column) -> None:
+    data = load_dataset(column.data)
     curves = _finished_curves(context, column, data)
     figure = _curves_figure(curves, f"On {column.description}", 100 * (1 - 1 / data.n_classes))
     caption = (
@@ -136,26 +141,27 @@ def _draw(context: Context, column: Column, data: Dataset) -> None:
     context.figure(figure, caption, name=f"comparison_{column.data}")
 
 
+def _measure(context: Context, methods: list[str], dataset: str, column: Column) -> None:
+    rules = [METHODS[method] for method in methods]
+    records = context.map(partial(_trained, context, column), rules)
+    for method, rule, record in zip(methods, rules, records, strict=True):
+        context.measured(
+            method,
+            dataset,
+            METRIC,
+            record["test_error"],
+            protocol=_protocol(column, rule, record),
+            comparable=column.epochs[rule] == PUBLISHED_EPOCHS,
+        )
+    _draw(context, column)
+
+
 def run(context: Context) -> None:
     for dataset in ("MNIST", "CIFAR-10"):
         methods = [method for method in METHODS if context.wants(method, dataset)]
-        column = COLUMNS[context.scale].get(dataset)
-        if column is None:
+        if dataset not in COLUMNS[context.scale]:
             for method in methods:
-                context.not_run(
-                    method, dataset, METRIC, "CIFAR-10 is not bundled; use --scale laptop"
-                )
+                reason = f"{dataset} is not bundled; use --scale laptop"
+                context.not_run(method, dataset, METRIC, reason)
         elif methods:
-            data = load_dataset(column.data)
-            for method in methods:
-                rule = METHODS[method]
-                record = _trained(context, column, rule, data)
-                context.measured(
-                    method,
-                    dataset,
-                    METRIC,
-                    record["test_error"],
-                    protocol=_protocol(column, rule, record),
-                    comparable=column.epochs[rule] == PUBLISHED_EPOCHS,
-                )
-            _draw(context, column, data)
+            _measure(context, methods, dataset, COLUMNS[context.scale][dataset])
