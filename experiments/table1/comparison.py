@@ -48,7 +48,7 @@ COLUMNS = {
         "MNIST": Column("mnist-sample", _SAMPLE, "mnist", {"dtp": 0.25, "sdtp": 0.5, "fa": 0.5}, 8)
     },
     "laptop": {
-        "MNIST": Column("mnist", "full MNIST", "mnist", {"dtp": 10, "sdtp": 15, "fa": 10}, 1),
+        "MNIST": Column("mnist", "full MNIST", "mnist", {"dtp": 10, "sdtp": 45, "fa": 10}, 1),
         "CIFAR-10": Column(
             "cifar10", "full CIFAR-10", "cifar10", {"dtp": 3, "sdtp": 3, "fa": 7}, 3
         ),
