@@ -1,12 +1,13 @@
 """Table 1 of the poster: test errors of five ways to learn, with controls."""
 
 from experiments.framework import Context, Experiment, run_as_script
-from experiments.table1 import comparison, convolutional
+from experiments.table1 import comparison, convolutional, imagenet
 
 
 def run(context: Context) -> None:
     convolutional.run(context)
     comparison.run(context)
+    imagenet.run(context)
 
 
 EXPERIMENT = Experiment(

@@ -1,0 +1,164 @@
+"""The ImageNet columns, or the same five methods on a smaller folder of pictures."""
+
+import gc
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import median_low
+
+from convcp import baselines
+from convcp.datasets import Streaming, data_folder
+from convcp.datasets.loading import name_of
+from convcp.datasets.mean_image import spread
+from convcp.datasets.paths import Listing
+from convcp.datasets.pictures import Size, upright_size
+from convcp.datasets.samples import TRAIN, VALIDATION
+from convcp.datasets.streamed import CROP, StreamedDataset, find_pictures, streamed_dataset
+from convcp.models.model import load_model
+from convcp.training.finetuning import finetune
+from convcp.training.runs import Output, Record
+from convcp.training.settings import Job, Optimizer, Schedule
+from experiments.framework import Context
+from experiments.trained import cache_folder, trained_stack
+
+IMAGENET = "ImageNet"
+METRICS = {"top-1 error (%)": "test_error", "top-5 error (%)": "top5_error"}
+OURS = "Ours"
+RULES = {
+    "Baseline": "bp-conv",
+    "DTP, parallel, LC": "dtp",
+    "SDTP, parallel, LC": "sdtp",
+    "FA, LC": "fa",
+}
+# As benchmarks/imagenet_steps.py extrapolates them; docs/imagenet.md has the steps. In the order of
+# running: a machine too small for the last two still gives the others.
+CPU_DAYS = {
+    OURS: 0.5,
+    "Baseline": 110,
+    "FA, LC": 170,
+    "DTP, parallel, LC": 420,
+    "SDTP, parallel, LC": 380,
+}
+
+CLASSES, TEST_PICTURES = 1_000, 50_000
+LEAST_TRAINING_PICTURES = 1_280_000  # of 1,281,167: many copies lack a few damaged files
+RATES = (0.01, 0.001, 0.0001)
+COMPETITIVE_BATCH, READOUT_BATCH, RULE_BATCH = 8, 16, 128
+
+
+@dataclass(frozen=True)
+class Plan:
+    competitive: int  # iterations
+    readout: int  # at each rate
+    epochs: int  # passes over the data, for the other methods
+    most_iterations: int | None = None  # of those
+
+    def iterations(self, pictures: int) -> int:
+        whole = -(-self.epochs * pictures // RULE_BATCH)
+        return min(whole, self.most_iterations or whole)
+
+
+PUBLISHED = Plan(150_000, 20_000, 500)
+SHORT = Plan(600, 150, 500, most_iterations=48)
+
+
+def _usual_size(listing: Listing) -> Size:
+    sizes = [upright_size(listing.paths.path(row)) for row in spread(len(listing.paths), 100)]
+    height, width = map(median_low, zip(*sizes, strict=True))
+    return height, width
+
+
+def _is_imagenet(parts: dict[str, Listing], size: Size) -> bool:
+    """Downsampled copies have the same counts."""
+    train, has_test = parts[TRAIN], VALIDATION in parts
+    counts = (len(train.classes), has_test and len(parts[VALIDATION].paths))
+    is_whole = counts == (CLASSES, TEST_PICTURES) and len(train.paths) >= LEAST_TRAINING_PICTURES
+    return is_whole and min(size) >= CROP
+
+
+def _stand_in(data: StreamedDataset, size: Size) -> str:
+    chance = [100 * max(0, 1 - top / data.n_classes) for top in (1, 5)]
+    return (
+        f"{data.name}, which is not ImageNet: {data.n_classes:,} classes, {len(data.t_train):,} + "
+        f"{len(data.t_test):,} pictures of about {size[0]}×{size[1]} scaled to 256; guessing errs "
+        f"by {chance[0]:.4g} % (top-1) and {chance[1]:.4g} % (top-5)"
+    )
+
+
+def _ours(context: Context, data: StreamedDataset, plan: Plan) -> tuple[Record, str]:
+    job = Job(load_model("alex_cp"), data, COMPETITIVE_BATCH, seed=context.seed, gpu=context.gpu)
+    stack = trained_stack(context, job, plan.competitive)
+    job = replace(job, batch=READOUT_BATCH)
+    schedule = Schedule(plan.readout, optimizer=Optimizer(rate=RATES[0]), later_rates=RATES[1:])
+    output = cache_folder(context, job, plan.competitive, plan.readout, RATES)
+    return finetune(job, schedule, output, stack), (
+        f"alex_cp, {plan.competitive:,} competitive iterations of {COMPETITIVE_BATCH}, then "
+        f"{plan.readout:,} of {READOUT_BATCH} on the read-out at each of {len(RATES)} rates"
+    )
+
+
+def _by_rule(context: Context, data: StreamedDataset, plan: Plan, rule: str) -> tuple[Record, str]:
+    iterations = plan.iterations(len(data.t_train))
+    name = f"{rule}-{data.name}-seed{context.seed}-{iterations}-{data.fingerprint()[:10]}"
+    record = baselines.train(
+        rule, "imagenet", data, Output(context.work / name, overwrite=True),
+        iterations=iterations, batch=RULE_BATCH, seed=context.seed, gpu=context.gpu,
+        checkpoints=plan.most_iterations is None,  # one takes gigabytes, and as long as a short run
+    )  # fmt: skip
+    layers = "convolutional twin" if rule == "bp-conv" else "locally connected network"
+    epochs = iterations * RULE_BATCH / len(data.t_train)
+    return record, (
+        f"Bartunov's {layers}, {iterations:,} iterations of {RULE_BATCH} "
+        f"({epochs:.3g} of the published {PUBLISHED.epochs} epochs), tested at the end"
+    )
+
+
+def _leave_out(context: Context, methods: list[str]) -> None:
+    costs = ", ".join(f"{method.partition(',')[0]} {days:,}" for method, days in CPU_DAYS.items())
+    reason = (
+        f"needs your ImageNet: convcp-reproduce {context.name} --scale paper --dataset imagenet "
+        f"--imagenet DIR. Days on one core, extrapolated from timed steps: {costs}"
+    )
+    for method in methods:
+        for metric in METRICS:
+            context.not_run(method, IMAGENET, metric, reason)
+
+
+def _folder(context: Context) -> Path | None:
+    usual = data_folder() / "imagenet"
+    return context.imagenet or (usual if usual.is_dir() else None)
+
+
+def run(context: Context) -> None:
+    methods = [method for method in CPU_DAYS if context.wants(method, IMAGENET)]
+    _leave_out(context, methods)  # a measurement replaces this
+    if not methods or (folder := _folder(context)) is None:
+        return
+    if context.scale == "quick":
+        if context.imagenet:
+            print(f"The quick scale doesn't read {folder}; use --scale laptop or paper.")
+        return
+    streaming = Streaming(cache=context.work, quiet=False)
+    parts = find_pictures(folder, streaming)
+    is_imagenet = _is_imagenet(parts, size := _usual_size(parts[TRAIN]))
+    if is_imagenet and context.scale != "paper":
+        print(f"{folder} is ImageNet, where a short schedule ends at chance; use --scale paper.")
+        return
+    data = streamed_dataset(name_of(folder), parts, streaming)
+    data.require_labels()
+
+    column, source = IMAGENET, IMAGENET
+    if not is_imagenet:
+        is_taken = data.name.casefold() in map(str.casefold, context.experiment.datasets)
+        column, source = f"Folder {data.name}" if is_taken else data.name, _stand_in(data, size)
+    plan = PUBLISHED if context.scale == "paper" else SHORT
+    for method in methods:
+        if method == OURS:
+            record, schedule = _ours(context, data, plan)
+        else:
+            record, schedule = _by_rule(context, data, plan, RULES[method])
+        gc.collect()  # a network refers to itself, and two of them don't fit in memory
+        for metric, key in METRICS.items():
+            protocol = f"{schedule}, on {source}"
+            context.measured(
+                method, column, metric, record[key], protocol=protocol, comparable=is_imagenet
+            )
