@@ -1,5 +1,6 @@
 """Training a comparison network by one of the rules, with its curve of test errors."""
 
+import gc
 from dataclasses import asdict
 from typing import Any
 
@@ -65,6 +66,7 @@ def new_learner(
     saving = SAVED_BYTES * trained * checkpoints
     purpose = f"{rule} on the {network} network, with {trained + fixed:,} weights,"
     remedy = "use smaller pictures, a smaller batch or a larger machine"
+    gc.collect()  # an earlier network refers to itself, and holds its gigabytes until then
     if gpu < 0:
         require_memory(working + saving, purpose, remedy)
         return kind(wirings, architecture.settings[rule], seed)

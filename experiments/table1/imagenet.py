@@ -1,6 +1,5 @@
 """The ImageNet columns, or the same five methods on a smaller folder of pictures."""
 
-import gc
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low
@@ -156,7 +155,6 @@ def run(context: Context) -> None:
             record, schedule = _ours(context, data, plan)
         else:
             record, schedule = _by_rule(context, data, plan, RULES[method])
-        gc.collect()  # a network refers to itself, and two of them don't fit in memory
         for metric, key in METRICS.items():
             protocol = f"{schedule}, on {source}"
             context.measured(
