@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -41,6 +41,14 @@ class StreamedDataset(Dataset):
     @property
     def picture_shape(self) -> tuple[int, int, int]:
         return 3, CROP, CROP
+
+    def parts(self) -> dict[str, Any]:
+        """Pictures and labels, of the parts that there are. A test part may lack its labels."""
+        parts = {
+            TRAIN: (self.x_train, self.t_train if self.names else None),
+            TEST: (self.x_test, None if self.unlabelled else self.t_test),
+        }
+        return {name: part for name, part in parts.items() if len(part[0])}
 
     def inputs(self, squares: Sequence[np.ndarray], views: np.ndarray | None = None) -> np.ndarray:
         """A view of each square less the mean, by default the centre."""
@@ -151,18 +159,20 @@ def streamed_dataset(
     train, (test, unlabelled) = parts[TRAIN], _test_part(parts, bool(streaming.test_list))
     decoder = Decoder(streaming.workers, streaming.skip_unreadable)
     paths, names, remark, whole = train.paths, None, None, None
-    if unlabelled:
-        t = np.zeros(len(paths), np.int32)
-        paths_test, t_test = paths[:0], t[:0]
-    else:
+    t = np.zeros(len(paths), np.int32)
+    if train.classes:
         t = _numbered(train, names := class_names(np.array(train.classes)))
-        if test is not None:
-            paths_test, t_test = test.paths, _numbered(test, names)
-        else:
-            paths_test, t_test, whole = paths, t, _hash_of_files(PictureFiles(paths, decoder))
-            if hold_some_out:
-                remark = held_out_remark(name, held := hold_out(t))
-                paths, t, paths_test, t_test = paths[~held], t[~held], paths[held], t[held]
+    if unlabelled or names is None:  # nothing can be scored, but it still has features
+        test = parts.get(TEST if streaming.test_list else VALIDATION)
+        paths_test = paths[:0] if test is None else test.paths
+        t_test = np.zeros(len(paths_test), np.int32)
+    elif test is not None:
+        paths_test, t_test = test.paths, _numbered(test, names)
+    else:
+        paths_test, t_test, whole = paths, t, _hash_of_files(PictureFiles(paths, decoder))
+        if hold_some_out:
+            remark = held_out_remark(name, held := hold_out(t))
+            paths, t, paths_test, t_test = paths[~held], t[~held], paths[held], t[held]
 
     x, x_test = PictureFiles(paths, decoder), PictureFiles(paths_test, decoder)
     contents, mean = _hash_of_files(x), streaming.mean

@@ -97,8 +97,8 @@ def export_features(job: Job, stack_file: Path | None, output: Output) -> Record
     labels = {part: labels for part, (_, labels) in data.parts().items()}
     files = {part: {TRAIN: data.x_train, TEST: data.x_test}[part] for part in labels}
     tables = _Tables({p: _Table(folder / f"features_{p}.npy", math.prod(shape)) for p in files})
-    kinds = ("features_{}.npy", "paths_{}.txt", "labels_{}.npy")[: 2 if data.unlabelled else 3]
-    products = [kind.format(part) for part in files for kind in kinds]
+    products = [name for part in files for name in (f"features_{part}.npy", f"paths_{part}.txt")]
+    products += [f"labels_{part}.npy" for part in files if labels[part] is not None]
     settings = {"command": "features", **job.settings(), "backend": backend.name}
     settings["stack"] = fingerprint(backend.weights())
     batches = [(part, start) for part in files for start in range(0, len(files[part]), job.batch)]

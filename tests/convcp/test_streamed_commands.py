@@ -149,6 +149,18 @@ def test_features_resume_and_leave_out_what_is_skipped(convcp, monkeypatch):
         assert_array_equal(np.load(f"runs/{name}"), np.delete(np.load(f"all/{name}"), 1, axis=0))
 
 
+@pytest.mark.parametrize("flags", ["", "--test-list paths.txt"])
+def test_features_of_a_test_part_without_labels(convcp, flags):
+    convcp(f"features {UNTRAINED} -R 9 -O labelled")
+    for path in sorted(Path("set/val").glob("*/*")):  # as ImageNet ships it
+        path.rename(f"set/val/{path.parent.name}{path.name}")
+    Path("paths.txt").write_text("\n".join(sorted(p.name for p in Path("set/val").glob("*.png"))))
+    convcp(f"features {UNTRAINED} -R 9 {flags}")
+    for name in ("features_train.npy", "labels_train.npy", "features_test.npy"):
+        assert_array_equal(np.load(f"runs/{name}"), np.load(f"labelled/{name}"))
+    assert not Path("runs/labels_test.npy").exists()
+
+
 def test_with_a_size_pictures_stay_in_memory_and_weights_keep_their_way(convcp):
     convcp("pretrain -M alex_cp -D set --size 227 -B 2 -i 1 -O sized")
     convcp("finetune -D set -n -B 2 -i 1 -O sized")
