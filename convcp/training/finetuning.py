@@ -51,7 +51,7 @@ class _Network:
                 f"the read-out of {name} gives outputs of shape {outputs}, but {job.data.name} "
                 f"has {classes} classes; widen its last layer"
             )
-        self.readout_notes = {}
+        self.outputs, self.readout_notes = outputs[0], {}
         if readout_file is not None:
             self.readout_notes = load_weights(self.readout, readout_file, f"the read-out of {name}")
         self._sources = {
@@ -251,9 +251,22 @@ def test_scores(job: Job, output: Output, stack_file: Path | None, readout_file:
     return _trained(job, stack_file, readout_file)[1].test_scores(output)
 
 
+def _require_all_classes(network: _Network, readout_file: Path) -> None:
+    """A list that lacks some classes numbers the others differently from the read-out."""
+    data = network.job.data
+    is_known = "classes" in network.readout_notes or data.is_selection
+    if data.is_streamed and not is_known and data.n_classes < network.outputs:
+        raise InputError(
+            f"{readout_file} has {network.outputs:,} outputs and doesn't name their classes, but "
+            f"{data.name} has only {data.n_classes:,}; give all with --train-list, or name the "
+            "first outputs' labels with -L"
+        )
+
+
 def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Record:
     """Score trained weights on the test set."""
     network, classifier = _trained(job, stack_file, readout_file)
+    _require_all_classes(network, readout_file)
     with Run(output, RESULT_FILE, network.settings("evaluate", classifier), []) as run:
         if run.finished:
             return run.finished

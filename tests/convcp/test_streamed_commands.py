@@ -86,6 +86,37 @@ def test_lists_and_threads_change_no_weight(convcp):
     assert record("runs")["test_error"] == record("folders")["test_error"]
 
 
+BY_COLOUR = """
+import chainer
+
+class CP(chainer.Chain):
+    def __init__(self, with_bp):
+        super().__init__()
+
+    def forward(self, x, wr=0.0):
+        return chainer.functions.average(x, axis=(2, 3))
+
+class BP(chainer.Chain):
+    def __init__(self, n):
+        super().__init__(fc=chainer.links.Linear(3, 3))
+
+    def forward(self, x):
+        return self.fc(x)
+"""
+
+
+def test_a_list_with_some_classes_is_not_renumbered_for_bare_weights(convcp):
+    Path("by_colour.py").write_text(BY_COLOUR)
+    with h5py.File("bare.h5", "w") as file:
+        file.update({"fc/W": np.eye(3, dtype=np.float32), "fc/b": np.zeros(3, np.float32)})
+    Path("all.txt").write_text("blue/0.png 0\ngreen/0.png 1\nred/0.png 2")
+    Path("some.txt").write_text("blue/0.png 0\nred/0.png 2")
+    np.save("mean.npy", np.full((3, 256, 256), 99))
+    line = "evaluate -M by_colour.py -F bare.h5 -m mean.npy -D set --test-list some.txt"
+    assert "doesn't name their classes" in convcp(line, status=1)
+    assert "Test error 0.00 %, top-5 0.00 %, on 2" in convcp(f"{line} --train-list all.txt")
+
+
 @pytest.mark.parametrize("flags", ["", "--momentum 0.5"])
 def test_each_rate_has_its_turn(convcp, flags):
     line = "finetune -M mnist_cp -W stack.h5 -D digits.npz -B 20 -n -i 2 -s 1 " + flags
