@@ -34,9 +34,13 @@ BACKGROUND = {
 
 
 def load(folder: Path) -> dict[str, Block]:
-    """Each experiment in the folder, at its largest scale."""
+    """Each experiment in the folder at its largest scale. The laptop's fills the paper's gaps."""
     found = (read_results(folder, name) for name in experiment_names())
-    return {each.name: blocks[0] for each in found if each and (blocks := blocks_of(each))}
+    largest = [blocks[0] for each in found if each and (blocks := blocks_of(each))]
+    return {
+        block.results.name: replace(block, fallback="laptop") if block.scale == "paper" else block
+        for block in largest
+    }
 
 
 def all_verdicts(blocks: dict[str, Block]) -> list[list[Verdict]]:
@@ -46,7 +50,7 @@ def all_verdicts(blocks: dict[str, Block]) -> list[list[Verdict]]:
 
 
 def take(source: Path, target: Path) -> None:
-    """Copy the largest scale of each experiment, unless that is the quick one."""
+    """Copy what `load` shows of each experiment, unless that is the quick scale."""
     blocks = [block for block in load(source).values() if block.scale != "quick"]
     if not blocks:
         raise InputError(f"{source} has no result at the laptop or paper scale")
@@ -57,7 +61,7 @@ def take(source: Path, target: Path) -> None:
         whole = block.results
         kept = Results(whole.name, whole.title, whole.description, block.rows)
         if not section_of(whole.name).on_request:  # the studies' page has its own figures
-            findings = [each for each in whole.findings if each.scale == block.scale]
+            findings = [each for each in whole.findings if each.text in block.findings]
             kept = replace(kept, figures=block.figures, findings=findings)
         for figure in kept.figures:
             shutil.copy(figure_path(source, whole.name, figure, "png"), target)

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_lowercase
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from experiments.framework.experiment import SCALES, section_of
-from experiments.framework.results import Results, Row, SavedFigure
+from experiments.framework.results import Finding, Results, Row, SavedFigure
 
 REDUCED_SIZE = (
     "Bundled data and a short schedule. These numbers are not comparable with published ones."
 )
+
+Item = TypeVar("Item", Row, SavedFigure, Finding)
 
 
 class Column(NamedTuple):
@@ -23,10 +25,20 @@ class Column(NamedTuple):
 class Block:
     results: Results
     scale: str
+    fallback: str | None = None  # a smaller scale, for what this one lacks
+
+    def _chosen(self, items: list[Item]) -> list[Item]:
+        """Of two with the same name, the later is to be shown."""
+        return [each for s in (self.fallback, self.scale) for each in items if each.scale == s]
 
     @cached_property
     def rows(self) -> list[Row]:
-        return [row for row in self.results.rows if row.scale == self.scale]
+        rows: dict[tuple[str, str, str], Row] = {}
+        for row in self._chosen(self.results.rows):
+            old = rows.get(row.cell)
+            if old is None or old.measured is None or row.measured is not None:
+                rows[row.cell] = row
+        return list(rows.values())
 
     @property
     def measured_rows(self) -> list[Row]:
@@ -34,11 +46,11 @@ class Block:
 
     @property
     def figures(self) -> list[SavedFigure]:
-        return [figure for figure in self.results.figures if figure.scale == self.scale]
+        return list({each.name: each for each in self._chosen(self.results.figures)}.values())
 
     @property
     def findings(self) -> list[str]:
-        return [finding.text for finding in self.results.findings if finding.scale == self.scale]
+        return list({each.name: each.text for each in self._chosen(self.results.findings)}.values())
 
     @property
     def failure(self) -> str | None:
@@ -69,7 +81,8 @@ class Block:
         return {text: _letters(index) for index, text in enumerate(dict.fromkeys(texts))}
 
     def row(self, method: str, column: Column) -> Row | None:
-        return self.results.find_row(self.scale, (method, column.dataset, column.metric))
+        cell = (method, column.dataset, column.metric)
+        return next((row for row in self.rows if row.cell == cell), None)
 
     @property
     def is_superseded(self) -> bool:
