@@ -100,7 +100,8 @@ EXPERIMENT = Experiment(
     title="Panels (b), (c), (e), (f): filters",
     description="The filters of both stages, with the conscience and without. A filter learns only "
     "where it wins, so one that never wins keeps its random start. The conscience takes part in "
-    "training alone: afterwards the largest response wins.",
+    "training alone: afterwards the largest response wins. The poster's "
+    "conv1 is the layer conv1s.",
     cost={"quick": "15 s", "laptop": "55 min", "paper": "90 min"},
     run=run,
     datasets=(CIFAR.column,),

@@ -1,6 +1,7 @@
 """The poster's six CIFAR-10 panels in one figure."""
 
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from experiments.framework import Context, Experiment, run_as_script
 from experiments.panels import curves, filters, ratios
@@ -9,14 +10,16 @@ from experiments.setups import CIFAR, SWEEP
 
 def run(context: Context) -> None:
     full, without = filters.measure(context, filters.setups_of(context)[:2])
-    figure = Figure(figsize=(12, 7.8), layout="constrained")
+    figure = Figure(figsize=(12, 8), layout=ConstrainedLayoutEngine(hspace=0.07))
     axes = figure.subplot_mosaic("abc;def", width_ratios=(1.15, 1, 1))
     curves.draw(axes["a"], curves.measure(context))
     axes["a"].set_title("(a) Fine-tuning")
     ratios.draw(axes["d"], ratios.measure(context))
-    axes["d"].set_title("(d) Winner ratios")
+    narrower = ", on a narrower network" * (SWEEP[context.scale].network != full.setup.network)
+    axes["d"].set_title(f"(d) Winner ratios{narrower}")
     for letter, (stack, layer, title) in filters.panels(full, without).items():
         stack.draw(axes[letter], layer, title)
+        axes[letter].set_anchor("N")
     figure.suptitle(f"Competitive learning on {full.setup.title}", fontweight="bold")
     context.figure(
         figure,

@@ -17,9 +17,10 @@ EXPERIMENT = Experiment(
         "one linear layer trained on labels. The baseline is backpropagation. Difference target "
         "propagation (DTP), its simplified form (SDTP) and feedback alignment (FA) train locally "
         "connected (LC) networks. The rows under those five are not on the poster: they show what "
-        "the filters add, and what the short read-out schedule leaves unused."
+        "the filters add, and what the short read-out schedule leaves unused. Columns named "
+        "after a folder are small stand-ins that check the ImageNet code, and reproduce nothing."
     ),
-    cost={"quick": "1 min", "laptop": "3 h", "paper": "3 days, and ImageNet"},
+    cost={"quick": "1 min", "laptop": "4 h", "paper": "6 days without ImageNet"},
     run=run,
     methods=(
         convolutional.BASELINE,
