@@ -34,7 +34,7 @@ def run(context: Context) -> None:
     ax.set_title(f"(a) Fine-tuning on {setup.title}")
     context.figure(
         figure,
-        f"Test error during training with labels. {setup.protocol}; and {setup.baseline_protocol}. "
+        f"Test error during training with labels. {setup.protocol}. {setup.baseline_protocol}. "
         "The competitive iterations, which need no labels, come before these curves start.",
     )
 

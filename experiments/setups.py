@@ -68,7 +68,7 @@ class Setup:
     @property
     def baseline_protocol(self) -> str:
         schedule = f"{self.backpropagation:,} iterations of backpropagation"
-        return f"{self.baseline} on {self._data_text}: {schedule}"
+        return f"The network {self.baseline} on {self._data_text}: {schedule}"
 
 
 MNIST = Setup("MNIST", "mnist", NETWORKS["mnist_cp"], 12_000, 3_000, "mnist", 3_000)

@@ -138,6 +138,14 @@ def _draw(context: Context, column: Column) -> None:
         f"connected network with the published Adam settings (seed {context.seed}). The published "
         f"runs last {PUBLISHED_EPOCHS} epochs."
     )
+    lengths = (
+        f"{method.partition(',')[0]} {column.epochs[METHODS[method]]:g}" for method in curves
+    )
+    context.finding(
+        f"Epochs on {column.description}, of the published {PUBLISHED_EPOCHS}: "
+        f"{', '.join(lengths)}.",
+        name=f"epochs_{column.data}",
+    )
     context.figure(figure, caption, name=f"comparison_{column.data}")
 
 

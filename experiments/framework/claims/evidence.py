@@ -52,5 +52,5 @@ class Claim(NamedTuple):
         try:
             holds, numbers = self.judge(evidence)
         except NotRun as reason:
-            return Verdict(self, NOT_RUN, str(reason))
+            return Verdict(self, NOT_RUN, str(reason) or "No full-size run")
         return Verdict(self, REPRODUCED if holds else NOT_REPRODUCED, numbers)
