@@ -38,7 +38,7 @@ class Block:
             old = rows.get(row.cell)
             if old is None or old.measured is None or row.measured is not None:
                 rows[row.cell] = row
-        return list(rows.values())
+        return [row for row in self.results.rows if rows.get(row.cell) is row]
 
     @property
     def measured_rows(self) -> list[Row]:

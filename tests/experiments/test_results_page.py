@@ -56,7 +56,7 @@ def test_taking_some_experiments_keeps_the_others(tmp_path):
 def test_one_cell_at_the_paper_scale_leaves_the_others_in_place(tmp_path):
     results = read_results(RESULTS, "core_table1")
     first, second = (replace(row, scale="paper") for row in results.rows[:2])
-    rows = [*results.rows, replace(first, measured=12.34), replace(second, measured=None)]
+    rows = [replace(first, measured=12.34), replace(second, measured=None), *results.rows]
     write_results(tmp_path, replace(results, rows=rows, figures=[]))
     results_page.take(tmp_path, tmp_path / "docs")
     taken = results_page.load(tmp_path / "docs")["core_table1"].rows
