@@ -101,7 +101,8 @@ EXPERIMENT = Experiment(
     description="The filters of both stages, with the conscience and without. A filter learns only "
     "where it wins, so one that never wins keeps its random start. The conscience takes part in "
     "training alone: afterwards the largest response wins. The poster's "
-    "conv1 is the layer conv1s.",
+    "conv1 is the layer conv1s. At the laptop scale the two arms that differ in conscience have a "
+    "narrower network and a shorter schedule than the published one.",
     cost={"quick": "15 s", "laptop": "55 min", "paper": "90 min"},
     run=run,
     datasets=(CIFAR.column,),

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from experiments.framework.context import Context
 
 SCALES = ("quick", "laptop", "paper")
-OVERVIEWS = ("networks", "table", "panels")  # Experiments named so lead their section, in turn.
+LEADING = ("networks", "table", "panels", "curves")  # Experiments named so come first, in turn.
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def section_of(name: str) -> Section:
 def experiment_names() -> list[str]:
     """All experiments in the report's order: by section, overviews first. Nothing is imported."""
     modules = [module.name for module in pkgutil.iter_modules(experiments.__path__)]
-    modules.sort(key=lambda name: ([word not in name for word in OVERVIEWS], name))
+    modules.sort(key=lambda name: ([word not in name for word in LEADING], name))
     return [name for section in SECTIONS for name in modules if name.startswith(section.prefix)]
 
 
