@@ -27,12 +27,8 @@ class Features:
     def size(self) -> float:
         """Bytes to keep them all, estimated from a sample. Joining them needs twice that."""
         sample = self._pictures[:: -(-len(self._pictures) // min(self._job.batch, 20))]
-        return (
-            8
-            * self._backend.features(self._job.data.scale(sample)).nnz
-            / len(sample)
-            * len(self._pictures)
-        )
+        features = self._backend.features(self._job.data.scale(sample))
+        return 8 * features.nnz / len(sample) * len(self._pictures)
 
     def keep(self, output: Output) -> csr_array:
         if self.kept is None:

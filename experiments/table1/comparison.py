@@ -2,14 +2,11 @@
 
 import json
 import math
-import multiprocessing
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
@@ -18,8 +15,9 @@ from convcp.datasets import Dataset, load_dataset
 from convcp.training.finetuning import RESULT_FILE
 from convcp.training.runs import Output, Record
 from experiments.framework import Context
+from experiments.setups import ERROR
+from experiments.trained import in_turn, named_cache_folder
 
-METRIC = "test error (%)"
 METHODS = {"DTP, parallel, LC": "dtp", "SDTP, parallel, LC": "sdtp", "FA, LC": "fa"}
 PUBLISHED_EPOCHS = 500
 _MOST_MARKERS = 40
@@ -60,25 +58,24 @@ COLUMNS = {
 }
 
 
-def _folder(context: Context, column: Column, rule: str) -> Path:
-    return context.work / f"{rule}-{column.data}-seed{context.seed}-{column.epochs[rule]}epochs"
+def _output(context: Context, column: Column, rule: str) -> Output:
+    name = f"{rule}-{column.data}-seed{context.seed}-{column.epochs[rule]}epochs"
+    return named_cache_folder(context, name)
 
 
 def _trained(context: Context, column: Column, rule: str) -> Record:
-    data, folder = load_dataset(column.data), _folder(context, column, rule)
-    is_quick = context.scale == "quick"
-    is_worker = multiprocessing.parent_process() is not None  # their bars would garble each other
-    with FileLock(folder / ".turn.lock"):  # another command may be making the same run
+    data, output = load_dataset(column.data), _output(context, column, rule)
+    with in_turn(output):
         return train(
             rule,
             column.network,
             data,
-            Output(folder, overwrite=True, quiet=is_quick or is_worker),
+            output,
             iterations=column.iterations(rule, data),
             seed=context.seed,
             gpu=context.gpu,
             check_every=column.check_every(data),
-            checkpoints=not is_quick,
+            checkpoints=context.scale != "quick",
         )
 
 
@@ -101,7 +98,7 @@ def _finished_curves(context: Context, column: Column, data: Dataset) -> dict[st
     """Epochs and errors of each rule that has been run, by this command or by another."""
     curves = {}
     for method, rule in METHODS.items():
-        if (path := _folder(context, column, rule) / RESULT_FILE).exists():
+        if (path := _output(context, column, rule).folder / RESULT_FILE).exists():
             iterations, errors = np.transpose(json.loads(path.read_bytes())["curve"])
             curves[method] = np.array([iterations * BATCH / len(data.t_train), errors])
     return curves
@@ -156,7 +153,7 @@ def _measure(context: Context, methods: list[str], dataset: str, column: Column)
         context.measured(
             method,
             dataset,
-            METRIC,
+            ERROR,
             record["test_error"],
             protocol=_protocol(column, rule, record),
             comparable=column.epochs[rule] == PUBLISHED_EPOCHS,
@@ -170,6 +167,6 @@ def run(context: Context) -> None:
         if dataset not in COLUMNS[context.scale]:
             for method in methods:
                 reason = f"{dataset} is not bundled; use --scale laptop"
-                context.not_run(method, dataset, METRIC, reason)
+                context.not_run(method, dataset, ERROR, reason)
         elif methods:
             _measure(context, methods, dataset, COLUMNS[context.scale][dataset])

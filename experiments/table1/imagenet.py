@@ -14,10 +14,10 @@ from convcp.datasets.samples import TRAIN, VALIDATION
 from convcp.datasets.streamed import CROP, StreamedDataset, find_pictures, streamed_dataset
 from convcp.models.model import load_model
 from convcp.training.finetuning import finetune
-from convcp.training.runs import Output, Record
+from convcp.training.runs import Record
 from convcp.training.settings import Job, Optimizer, Schedule
 from experiments.framework import Context
-from experiments.trained import cache_folder, trained_stack
+from experiments.trained import cache_folder, named_cache_folder, trained_stack
 
 IMAGENET = "ImageNet"
 METRICS = {"top-1 error (%)": "test_error", "top-5 error (%)": "top5_error"}
@@ -41,7 +41,7 @@ CPU_DAYS = {
 CLASSES, TEST_PICTURES = 1_000, 50_000
 LEAST_TRAINING_PICTURES = 1_280_000  # of 1,281,167: many copies lack a few damaged files
 RATES = (0.01, 0.001, 0.0001)
-COMPETITIVE_BATCH, READOUT_BATCH, RULE_BATCH = 8, 16, 128
+COMPETITIVE_BATCH, READOUT_BATCH, RULE_BATCH = 8, 16, baselines.BATCH
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _by_rule(context: Context, data: StreamedDataset, plan: Plan, rule: str) -> 
     iterations = plan.iterations(len(data.t_train))
     name = f"{rule}-{data.name}-seed{context.seed}-{iterations}-{data.fingerprint()[:10]}"
     record = baselines.train(
-        rule, "imagenet", data, Output(context.work / name, overwrite=True),
+        rule, "imagenet", data, named_cache_folder(context, name),
         iterations=iterations, batch=RULE_BATCH, seed=context.seed, gpu=context.gpu,
         checkpoints=plan.most_iterations is None,  # one takes gigabytes, and as long as a short run
     )  # fmt: skip
