@@ -120,9 +120,9 @@ def test_converging_never_looks_at_the_test_set(convcp, model):
 
 
 def test_a_baseline_learns_and_its_filters_are_drawn(convcp):
-    convcp("finetune -M mnist -D digits.npz -B 20 -f 32 -a -i 20 -E 2 -c 20 -C 2 -K fc.conv1")
-    assert [done for done, _ in result("runs")["curve"]] == [20, 40]
-    assert result("runs")["test_error"] < 50
+    convcp("finetune -M mnist -D digits.npz -B 20 -f 32 -a -i 60 -E 2 -c 60 -C 2 -K fc.conv1")
+    assert [done for done, _ in result("runs")["curve"]] == [60, 120]
+    assert result("runs")["test_error"] < 55  # 21 ± 7 over 8 seeds; guessing gives 90
     assert Path("runs/filters_fc.conv1_0002.png").exists()
     convcp("evaluate -M mnist -D digits.npz -B 20 -f 32 -F runs/model_fin_bp_ft.h5 -O again")
     assert result("again")["test_error"] == result("runs")["test_error"]

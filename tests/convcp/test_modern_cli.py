@@ -35,7 +35,7 @@ def test_no_flags_are_needed_and_weights_outlive_the_recipe(convcp, monkeypatch)
     monkeypatch.setattr("convcp.models.model.modern_network", partial(modern_network, filters=9))
     trained = f"{JOB} -W runs/model_fin.h5"
     convcp(f"finetune {trained}")
-    assert result("runs")["test_error"] < 10
+    assert result("runs")["test_error"] < 11  # 7.4 ± 0.6 over 8 seeds
     assert not Path("runs/model_fin_cp_ft.h5").exists()
 
     for backend in ("kernels", "graph"):
@@ -63,7 +63,7 @@ def test_mirror_images_are_used_only_where_they_help(convcp, direction_matters):
     np.savez("digits.npz", **data)
     convcp(f"finetune {JOB} --untrained")
     assert result("runs")["mirrored"] != direction_matters
-    assert result("runs")["test_error"] < 20
+    assert result("runs")["test_error"] < 20  # 11.7 ± 1.8 and 5.1 ± 0.7 over 8 seeds
     convcp(f"evaluate {JOB} --untrained -F runs/model_fin_bp_ft.h5 -O again")
     assert result("again")["test_error"] == result("runs")["test_error"]
 

@@ -53,12 +53,12 @@ def test_a_layer_keeps_at_least_one_filter(job, tmp_path):
 def test_the_command_scores_a_pruned_model_from_its_files_alone(job, tmp_path):
     stack = tmp_path / "stack.h5"
     smaller = prune(job, None, RISING, 1 / 4, stack)
-    trained = finetune(smaller, Schedule(50), Output(tmp_path, quiet=True), stack)
+    trained = finetune(smaller, Schedule(500), Output(tmp_path, quiet=True), stack)
 
     files = ["-W", str(stack), "-F", str(tmp_path / READOUT_FILE)]
     assert not main(["evaluate", "-D", "mnist-sample", *files, "-O", str(tmp_path / "scored")])
     scored = json.loads((tmp_path / "scored" / "result.json").read_text())
-    assert scored["test_error"] == trained["test_error"] < 80
+    assert scored["test_error"] == trained["test_error"] < 78  # 62 ± 3 over 8 seeds
 
 
 def test_bad_requests_are_refused_and_write_nothing(job, tmp_path):

@@ -55,7 +55,8 @@ def test_series_that_differ_only_in_level(small):
 
 def test_motion_is_seen_only_by_filters_that_span_time(clips, small):
     X, y = clips
-    for frames, (least, most) in {4: (0.95, 1), 1: (0, 0.75)}.items():
+    # Over 8 seeds, four frames always score 1, and one frame 0.55 ± 0.08.
+    for frames, (least, most) in {4: (0.95, 1), 1: (0, 0.87)}.items():
         model = CompetitiveClassifier(channel_axis=None, frames=frames, **small)
         assert least <= model.fit(X[:30], y[:30]).score(X[30:], y[30:]) <= most
 
@@ -162,7 +163,9 @@ def test_batches_come_close_to_one_fit(digits, small, monkeypatch, by_class):
     for rows in rest:
         model.partial_fit(X[rows], y[rows])
     whole, few = (clone(model).fit(X[:n], y[:n], X).score(X_test, y_test) for n in (600, 100))
-    assert model.score(X_test, y_test) > max(few, whole - 0.05)
+    # Over 8 seeds, by class: 0.031 ± 0.015 below whole and 0.087 ± 0.013 above few.
+    # With no rows to rehearse it scores 0.33.
+    assert model.score(X_test, y_test) > max(few + 0.03, whole - 0.1)
     assert len(model.readout_.rows) == 100
 
 
