@@ -5,10 +5,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from convcp.plots import plot_filters
-from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework import ERROR, Context, Experiment, run_as_script
 from experiments.panels import filters
 from experiments.panels.filters import FIRST, SECOND, Filters
-from experiments.setups import CIFAR, ERROR
+from experiments.setups import CIFAR, PANELS, Panels
 
 FULL, TWIN, WITHOUT = "Published schedule", "With conscience", "Without conscience"
 COLOURS = "Red, green and blue each stand for a third of the first stage's filters."
@@ -71,8 +71,9 @@ def _in_pixels(full: Filters, without: Filters) -> Figure:
     return figure
 
 
-def run(context: Context) -> None:
-    full, without, twin = filters.measure(context, filters.setups_of(context))
+def run(context: Context, panels: Panels | None = None) -> None:
+    panels = panels or PANELS[context.scale]
+    full, without, twin = filters.measure(context, filters.setups_of(panels), panels.pictures)
     if full.setup == CIFAR:
         _record(context, FULL, full)
     _record(context, TWIN, twin)

@@ -4,13 +4,15 @@ from matplotlib.figure import Figure
 
 from experiments.framework import Context, Experiment, run_as_script
 from experiments.panels import curves
-from experiments.setups import CIFAR
+from experiments.setups import CIFAR, PANELS, Panels
 
 SHARES = (1 / 150, 1 / 15, 1 / 3, 1)  # of the schedule, at which the table reads the curves
 
 
-def run(context: Context) -> None:
-    setup, results = curves.setup_of(context), curves.measure(context)
+def run(context: Context, panels: Panels | None = None) -> None:
+    panels = panels or PANELS[context.scale]
+    setup = curves.setup_of(panels)
+    results = curves.measure(context, setup)
     protocols = {
         curves.OURS: setup.protocol,
         curves.BASELINE: setup.baseline_protocol,

@@ -5,17 +5,18 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from experiments.framework import Context, Experiment, run_as_script
 from experiments.panels import curves, filters, ratios
-from experiments.setups import CIFAR, SWEEP
+from experiments.setups import CIFAR, PANELS, Panels
 
 
-def run(context: Context) -> None:
-    full, without = filters.measure(context, filters.setups_of(context)[:2])
+def run(context: Context, panels: Panels | None = None) -> None:
+    panels = panels or PANELS[context.scale]
+    full, without = filters.measure(context, filters.setups_of(panels)[:2], panels.pictures)
     figure = Figure(figsize=(12, 8), layout=ConstrainedLayoutEngine(hspace=0.07))
     axes = figure.subplot_mosaic("abc;def", width_ratios=(1.15, 1, 1))
-    curves.draw(axes["a"], curves.measure(context))
+    curves.draw(axes["a"], curves.measure(context, curves.setup_of(panels)))
     axes["a"].set_title("(a) Fine-tuning")
-    ratios.draw(axes["d"], ratios.measure(context))
-    narrower = ", on a narrower network" * (SWEEP[context.scale].network != full.setup.network)
+    ratios.draw(axes["d"], ratios.measure(context, panels.sweep))
+    narrower = ", on a narrower network" * (panels.sweep.network != full.setup.network)
     axes["d"].set_title(f"(d) Winner ratios{narrower}")
     for letter, (stack, layer, title) in filters.panels(full, without).items():
         stack.draw(axes[letter], layer, title)
@@ -23,7 +24,7 @@ def run(context: Context) -> None:
     figure.suptitle(f"Competitive learning on {full.setup.title}", fontweight="bold")
     context.figure(
         figure,
-        f"(a) to (c): {full.setup.stack_protocol}. (d): {SWEEP[context.scale].stack_protocol}. "
+        f"(a) to (c): {full.setup.stack_protocol}. (d): {panels.sweep.stack_protocol}. "
         f"(e), (f): {without.setup.stack_protocol}. In conv2, red, green and blue each stand for a "
         "third of the first stage's filters.",
     )

@@ -2,18 +2,19 @@
 
 from matplotlib.figure import Figure
 
-from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework import ERROR, Context, Experiment, run_as_script
 from experiments.panels import ratios
-from experiments.setups import CIFAR, ERROR, SWEEP
+from experiments.setups import CIFAR, PANELS, Panels
 
 METHODS = {f"Winner ratio {ratio:g}": ratio for ratio in ratios.RATIOS}
 CONTROL = "test error with untrained filters (%)"
 
 
-def run(context: Context) -> None:
-    setup = SWEEP[context.scale]
+def run(context: Context, panels: Panels | None = None) -> None:
+    panels = panels or PANELS[context.scale]
+    setup = panels.sweep
     chosen = {method: ratio for method, ratio in METHODS.items() if context.wants(method)}
-    arms = ratios.measure(context, tuple(chosen.values()))
+    arms = ratios.measure(context, setup, tuple(chosen.values()))
     for method, arm in zip(chosen, arms, strict=True):
         cells = ((ERROR, arm.learned, setup), (CONTROL, arm.untrained, setup.untrained()))
         for metric, result, used in cells:

@@ -15,9 +15,9 @@ import jinja2
 
 from convcp.errors import InputError
 from experiments.framework import markdown
+from experiments.framework.catalogue import SECTIONS, experiment_names, section_of
 from experiments.framework.claims import verdicts
 from experiments.framework.claims.evidence import NOT_REPRODUCED, NOT_RUN, REPRODUCED, Verdict
-from experiments.framework.experiment import SECTIONS, experiment_names, section_of
 from experiments.framework.layout import Block, blocks_of
 from experiments.framework.report import page_width
 from experiments.framework.results import Results, figure_path, read_results, write_results

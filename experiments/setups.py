@@ -3,14 +3,11 @@
 from dataclasses import dataclass, replace
 
 from convcp.models.description import Network
-from convcp.models.model import described_model
 from convcp.models.networks import NETWORKS
 from convcp.training.runs import Record
 from convcp.training.settings import Job
 from experiments.framework import Context
 from experiments.trained import job_for, trained_readout
-
-ERROR = "test error (%)"
 
 
 @dataclass(frozen=True)
@@ -28,12 +25,12 @@ class Setup:
     batch: int = 100
 
     def job(self, context: Context, seed: int, winner_ratio: float = 0.0) -> Job:
-        job = self.baseline_job(context, seed)
-        return replace(job, model=described_model(self.network), winner_ratio=winner_ratio)
+        job = job_for(context, self.network, self.data, seed, self.samples)
+        return replace(job, batch=self.batch, winner_ratio=winner_ratio)
 
     def baseline_job(self, context: Context, seed: int) -> Job:
-        job = job_for(context, self.baseline, self.data, seed)
-        return replace(job, data=job.data.subset(self.samples), batch=self.batch)
+        job = job_for(context, self.baseline, self.data, seed, self.samples)
+        return replace(job, batch=self.batch)
 
     def result(self, context: Context, seed: int, winner_ratio: float = 0.0) -> Record:
         job = self.job(context, seed, winner_ratio)
@@ -77,29 +74,42 @@ SAMPLE = replace(
     MNIST, title="the MNIST sample", data="mnist-sample", competitive=3_000, backpropagation=120
 )
 
+
+@dataclass(frozen=True)
+class Panels:
+    """The setups of the poster's panels."""
+
+    full: Setup  # (a), (b) and (c)
+    conscience: Setup  # (e) and (f) are this one without its conscience
+    sweep: Setup  # (d)
+    pictures: int = 10_000  # on which wins are counted
+
+
+_TWENTY_FILTERS = NETWORKS["mnist_cp"].with_branches(
+    "mnist_cp_20_20", lambda branch: replace(branch, filters=20)
+)
+_SIXTY_FOUR_FILTERS = replace(NETWORKS["lenet_cp_128"].narrowed(2), name="lenet_cp_64_64")
+
 # By scale. An unused filter's conscience grows by C/N a step, so a narrower network on a schedule
 # shortened in proportion gives its filters the same chance as the published one does.
-FULL = {"quick": SAMPLE, "laptop": CIFAR, "paper": CIFAR}
-CONSCIENCE = {
-    "quick": SAMPLE,
-    "laptop": replace(CIFAR, network=NETWORKS["lenet_cp_256"], competitive=25_000),
-    "paper": CIFAR,
-}
-SWEEP = {
-    "quick": replace(
-        SAMPLE,
-        network=NETWORKS["mnist_cp"].with_branches(
-            "mnist_cp_20_20", lambda branch: replace(branch, filters=20)
+PANELS = {
+    "quick": Panels(
+        full=SAMPLE,
+        conscience=SAMPLE,
+        sweep=replace(
+            SAMPLE,
+            network=_TWENTY_FILTERS,
+            competitive=1_000,
+            readout=1_000,
+            samples=2_000,
+            batch=10,
         ),
-        competitive=1_000,
-        readout=1_000,
-        samples=2_000,
-        batch=10,
+        pictures=1_000,
     ),
-    "laptop": replace(
-        CIFAR,
-        network=replace(NETWORKS["lenet_cp_128"].narrowed(2), name="lenet_cp_64_64"),
-        competitive=6_250,
+    "laptop": Panels(
+        full=CIFAR,
+        conscience=replace(CIFAR, network=NETWORKS["lenet_cp_256"], competitive=25_000),
+        sweep=replace(CIFAR, network=_SIXTY_FOUR_FILTERS, competitive=6_250),
     ),
-    "paper": CIFAR,
+    "paper": Panels(full=CIFAR, conscience=CIFAR, sweep=CIFAR),
 }

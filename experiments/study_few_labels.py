@@ -1,6 +1,6 @@
 """Does competitive pre-training suit semi-supervised learning, as the poster suggests?"""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,6 +10,7 @@ from convcp.models.networks import NETWORKS
 from convcp.training.finetuning import READOUT_FILE, TUNED_STACK_FILE, evaluate, finetune
 from convcp.training.settings import Schedule
 from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import digits
 from experiments.studies.comparing import (
     BACKPROPAGATION,
@@ -18,40 +19,48 @@ from experiments.studies.comparing import (
     UNTRAINED,
     Curves,
     against,
-    clearly_lower,
+    answer,
     log_x,
     plot_curves,
     record_curves,
 )
 
 TUNED = "Learned, then backpropagated into"
-LABELS = {"quick": (100, 2_000), "laptop": (100, 1_000, 60_000)}
-TUNING_ITERATIONS = {"quick": 4, "laptop": 100}
 FEW = 1_000  # the verdict is about this many labels or fewer
 
 
-def tuned_error(context: Context, start: digits.Trained) -> float:
+@dataclass(frozen=True)
+class Plan:
+    labels: tuple[int, ...]
+    tuning: int  # iterations of backpropagation into the stack
+
+
+PLANS = {"quick": Plan((100, 2_000), 4), "laptop": Plan((100, 1_000, 60_000), 100)}
+
+
+def tuned_error(trainer: digits.Trainer, start: digits.Trained, iterations: int) -> float:
     """Go on from a converged read-out with the stack unfrozen, by the original's SGD."""
-    schedule = Schedule(TUNING_ITERATIONS[digits.scale_of(context)])
+    schedule = Schedule(iterations)
     # The graph is slow, so it is left one test digit, and the kernels score them all.
     data = start.job.data
     one_test = replace(data, x_test=data.x_test[:1], t_test=data.t_test[:1])
     job = replace(start.job, data=one_test, batch=digits.BACKPROPAGATION_BATCH)
-    tuning = digits.cache_for(context, job, schedule)
-    finetune(job, schedule, tuning, start.stack, frozen=False, start=start.readout)
-    files = tuning.folder / TUNED_STACK_FILE, tuning.folder / READOUT_FILE
-    return evaluate(start.job, digits.cache_for(context, start.job, schedule), *files)["test_error"]
+    with trainer.entry(job, schedule) as output:
+        finetune(job, schedule, output, start.stack, frozen=False, start=start.readout)
+        files = output.folder / TUNED_STACK_FILE, output.folder / READOUT_FILE
+    with trainer.entry(start.job, schedule) as output:
+        return evaluate(start.job, output, *files)["test_error"]
 
 
-def _errors(context: Context, labels: int, seed: int) -> dict[str, float]:
-    job = digits.competitive_job(context, NETWORKS["mnist_cp"], seed)
-    learned = digits.competitive(context, job, True, labels)
-    same_labels = digits.with_labels(digits.baseline_job(context, seed), labels)
+def _errors(trainer: digits.Trainer, labels: int, tuning: int, seed: int) -> dict[str, float]:
+    job = trainer.competitive_job(NETWORKS["mnist_cp"], seed)
+    learned = trainer.competitive(job, True, labels)
+    same_labels = digits.with_labels(trainer.baseline_job(seed), labels)
     return {
         LEARNED: learned.error,
-        TUNED: tuned_error(context, learned),
-        UNTRAINED: digits.competitive(context, job, False, labels).error,
-        BACKPROPAGATION: digits.baseline(context, same_labels).error,
+        TUNED: tuned_error(trainer, learned, tuning),
+        UNTRAINED: trainer.competitive(job, False, labels).error,
+        BACKPROPAGATION: trainer.baseline(same_labels).error,
     }
 
 
@@ -62,31 +71,31 @@ def verdict(labels: tuple[int, ...], errors: Curves) -> str:
         return clearly_lower(errors[method][:, column], errors[rival][:, column])
 
     wins = sum(beats(LEARNED, BACKPROPAGATION, at) and beats(LEARNED, UNTRAINED, at) for at in few)
-    answer = "Yes" if wins == len(few) else "Partly" if wins else "No"
     helped = sum(beats(TUNED, LEARNED, column) for column in range(len(labels)))
     gain = max(0, *(errors[LEARNED] - errors[TUNED]).mean(axis=0))
     fewest = {method: values[:, 0] for method, values in errors.items()}
     return (
-        f"{answer}: learned filters clearly beat both backpropagation and untrained filters at "
-        f"{wins} of {len(few)} label counts up to {FEW:,} (with {labels[0]} labels, "
-        f"{against(fewest[LEARNED], fewest[BACKPROPAGATION])} and "
+        f"{answer(wins, len(few))}: learned filters clearly beat both backpropagation and "
+        f"untrained filters at {wins} of {len(few)} label counts up to {FEW:,} "
+        f"(with {labels[0]} labels, {against(fewest[LEARNED], fewest[BACKPROPAGATION])} and "
         f"{fewest[UNTRAINED].mean():.2f} %), and backpropagating into the stack clearly helps "
         f"at {helped} of all {len(labels)}, by at most {gain:.2f} points."
     )
 
 
-def run(context: Context) -> None:
-    scale = digits.scale_of(context)
-    labels = LABELS[scale]
-    runs = [[_errors(context, count, seed) for count in labels] for seed in context.seeds(RUNS)]
+def run(context: Context, size: digits.Size | None = None, plan: Plan | None = None) -> None:
+    trainer = digits.Trainer(context, size)
+    plan = plan or PLANS[digits.scale_of(context)]
+    labels, seeds = plan.labels, context.seeds(RUNS)
+    runs = [[_errors(trainer, count, plan.tuning, seed) for count in labels] for seed in seeds]
     errors = {
         method: np.array([[cell[method] for cell in row] for row in runs]) for method in runs[0][0]
     }
 
     protocol = (
-        f"mnist_cp on {digits.size_of(context)}, converged read-out. Backpropagating into the "
-        f"stack adds only {TUNING_ITERATIONS[scale]} iterations of SGD on batches of "
-        f"{digits.BACKPROPAGATION_BATCH}. {digits.describe_baseline(context)}"
+        f"mnist_cp on {trainer.size}, converged read-out. Backpropagating into the "
+        f"stack adds only {plan.tuning} iterations of SGD on batches of "
+        f"{digits.BACKPROPAGATION_BATCH}. {trainer.describe_baseline()}"
     )
     record_curves(context, errors, [f"{count:,} labels" for count in labels], protocol)
     context.finding(verdict(labels, errors))

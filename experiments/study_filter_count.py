@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from convcp.models.description import Network
 from convcp.models.networks import NETWORKS
 from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework.claims.criteria import clear_falls, clearly_lower
 from experiments.studies import digits
 from experiments.studies.comparing import (
     LEARNED,
@@ -15,7 +16,7 @@ from experiments.studies.comparing import (
     UNTRAINED,
     Curves,
     against,
-    clearly_lower,
+    answer,
     log_x,
     plot_curves,
     record_curves,
@@ -36,28 +37,29 @@ WIDTHS = {
 
 def verdict(filters: list[int], errors: Curves) -> str:
     learned, untrained = errors[LEARNED].T, errors[UNTRAINED].T
-    steps = [clearly_lower(*pair) for pair in zip(learned[1:], learned, strict=False)]
-    answer = "Yes" if all(steps) else "Partly" if any(steps) else "No"
+    steps = clear_falls(learned)
     wins = sum(map(clearly_lower, learned, untrained))
     return (
-        f"{answer}: the error falls clearly at {sum(steps)} of {len(steps)} widenings "
+        f"{answer(sum(steps), len(steps))}: "
+        f"the error falls clearly at {sum(steps)} of {len(steps)} widenings "
         f"({against(learned[-1], learned[0])} for {filters[-1]} and {filters[0]} filters), and "
         f"learned filters clearly beat untrained ones at {wins} of {len(filters)} widths."
     )
 
 
-def run(context: Context) -> None:
+def run(context: Context, size: digits.Size | None = None) -> None:
+    trainer = digits.Trainer(context, size)
     networks = WIDTHS[digits.scale_of(context)]
     filters = [sum(stage.filters for stage in network.stages) for network in networks]
     errors = {method: np.empty((RUNS, len(networks))) for method in (LEARNED, UNTRAINED)}
     for column, network in enumerate(networks):
         for row, seed in enumerate(context.seeds(RUNS)):
-            job = digits.competitive_job(context, network, seed)
+            job = trainer.competitive_job(network, seed)
             for method, values in errors.items():
-                values[row, column] = digits.competitive(context, job, method == LEARNED).error
+                values[row, column] = trainer.competitive(job, method == LEARNED).error
 
     names = ", ".join(network.name for network in networks)
-    protocol = f"{names} on {digits.size_of(context)}, converged read-out on all labels"
+    protocol = f"{names} on {trainer.size}, converged read-out on all labels"
     record_curves(context, errors, [f"{count} filters" for count in filters], protocol)
     context.finding(verdict(filters, errors))
 

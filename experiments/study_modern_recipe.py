@@ -1,16 +1,14 @@
 """From the poster's network to the modern one, a change at a time, and what learning adds."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from convcp.datasets import Dataset, load_dataset
+from convcp.datasets import Dataset
 from convcp.kernels.cpu.stack import CpuStack
 from convcp.models.description import Network, Shape
 from convcp.models.model import described_model
@@ -19,13 +17,13 @@ from convcp.models.networks import NETWORKS
 from convcp.plots import plot_filters
 from convcp.training import finetuning, layerwise, layerwise_runs, margin, pretraining
 from convcp.training.losses import error_rate
-from convcp.training.runs import Output
 from convcp.training.settings import Job, Schedule
 from convcp.training.storage import read_arrays
-from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework import ERROR, Context, Experiment, run_as_script
 from experiments.framework.results import read_results
+from experiments.trained import entry, job_for, shared_dataset
 
-HELD_OUT, TEST = "held-out error (%)", "test error (%)"
+HELD_OUT = "held-out error (%)"
 
 POSTER = "Poster's network"
 MARGIN = "+ converged margin read-out"
@@ -61,6 +59,7 @@ class Column:
     held: int = 5_000
     poster_iterations: int = 2_000  # of competition, and again of the read-out's SGD
     iterations: int = layerwise.ITERATIONS
+    final_iterations: int = layerwise.ITERATIONS
     filters: int = FILTERS
     runs: int = 3  # of the last step, its controls and the final row. Other steps have one
 
@@ -70,8 +69,6 @@ COLUMNS = {
     "CIFAR-10": Column("cifar10", "lenet_cp_256"),
 }
 QUICK = Column("mnist-sample", "mnist_cp", 2_000, 2_000, 500, iterations=4, filters=256, runs=1)
-
-_dataset = cache(load_dataset)
 
 
 def changed_networks(poster: Network, picture: Shape) -> dict[str, Network]:
@@ -104,15 +101,9 @@ def changed_networks(poster: Network, picture: Shape) -> dict[str, Network]:
 
 def _held_out(column: Column) -> Dataset:
     """Training pictures in place of the test set."""
-    data = _dataset(column.data)
+    data = shared_dataset(column.data)
     x, t = data.x_train[-column.held :], data.t_train[-column.held :]
     return replace(data.subset(column.trained), x_test=x, t_test=t)
-
-
-def _cached(context: Context, job: Job, *settings: object) -> Output:
-    key = hashlib.sha256(repr((job.settings(), settings)).encode()).hexdigest()[:10]
-    folder = context.work / f"{job.model.name}-{job.data.name}-seed{job.seed}-{key}"
-    return Output(folder, overwrite=True, quiet=True)
 
 
 def _margin_error(job: Job, features: margin.FeatureMap) -> float:
@@ -127,11 +118,11 @@ def _poster_error(context: Context, method: str, column: Column, seed: int) -> f
     network, data = NETWORKS[column.poster], _held_out(column)
     job = Job(described_model(network), data, seed=seed, gpu=context.gpu)
     schedule, from_data = Schedule(column.poster_iterations), method == FROM_DATA
-    output = _cached(context, job, schedule, from_data)
-    pretraining.pretrain(job, schedule, output, from_data=from_data)
-    stack_file = output.folder / pretraining.STACK_FILE
-    if method == POSTER:
-        return finetuning.finetune(job, schedule, output, stack_file)["test_error"]
+    with entry(context, job, schedule, from_data, quiet=True) as output:
+        pretraining.pretrain(job, schedule, output, from_data=from_data)
+        stack_file = output.folder / pretraining.STACK_FILE
+        if method == POSTER:
+            return finetuning.finetune(job, schedule, output, stack_file)["test_error"]
 
     arrays, _ = read_arrays(stack_file)
     weights = {name: (arrays[f"{name}/W"], arrays[f"{name}/b"]) for name in network.dampings()}
@@ -190,23 +181,24 @@ def _filters_figure(stack_file: Path) -> Figure:
 
 def _measure_final(context: Context, dataset: str, column: Column) -> None:
     """What `convcp pretrain -M modern` and `convcp finetune -M modern` do."""
-    data, records = _dataset(column.data), []
-    model = described_model(modern_network(data.picture_shape, column.filters))
+    data, records = shared_dataset(column.data), []
+    network = modern_network(data.picture_shape, column.filters)
+    schedule = Schedule(column.final_iterations)
     for seed in context.seeds(column.runs):
-        job = Job(model, data, seed=seed, gpu=context.gpu)
-        output = _cached(context, job)
-        stack_file = output.folder / pretraining.STACK_FILE
-        layerwise_runs.pretrain(job, Schedule(layerwise.ITERATIONS), output)
-        records.append(layerwise_runs.finetune(job, output, stack_file))
+        job = job_for(context, network, column.data, seed)
+        with entry(context, job, schedule, quiet=True) as output:
+            stack_file = output.folder / pretraining.STACK_FILE
+            layerwise_runs.pretrain(job, schedule, output)
+            records.append(layerwise_runs.finetune(job, output, stack_file))
     protocol = (
         f"modern on all {len(data.t_train):,} training pictures of {column.data}, with "
         f"{column.filters:,} filters in the second stage; held-out training pictures chose mirror "
         f"images in {sum(record['mirrored'] for record in records)} of {len(records)} runs"
     )
     errors = [record["test_error"] for record in records]
-    context.measured(FINAL, dataset, TEST, errors, protocol=protocol, comparable=False)
+    context.measured(FINAL, dataset, ERROR, errors, protocol=protocol, comparable=False)
     caption = f"The first stage's filters on {column.data}. They see whitened patches."
-    context.figure(_filters_figure(stack_file), caption, name=f"filters_{column.data}")
+    context.figure(_filters_figure(stack_file), caption, name=f"filters_{data.name}")
 
 
 def _steps_figure(errors: dict[str, dict[str, float]]) -> Figure:
@@ -243,14 +235,15 @@ def _summarise(context: Context) -> None:
         context.figure(_steps_figure(complete), caption, name="steps")
 
 
-def run(context: Context) -> None:
+def run(context: Context, quick: Column = QUICK) -> None:
+    """`quick` stands in for MNIST at the quick scale."""
     for dataset, column in COLUMNS.items():
         if not context.wants(dataset=dataset):
             continue
         if context.scale == "quick" and dataset != "MNIST":
-            context.not_run(FINAL, dataset, TEST, "Not bundled; use --scale laptop")
+            context.not_run(FINAL, dataset, ERROR, "Not bundled; use --scale laptop")
             continue
-        column = QUICK if context.scale == "quick" else column
+        column = quick if context.scale == "quick" else column
         if context.wants(FINAL):
             _measure_final(context, dataset, column)
         for method in filter(context.wants, HELD_ROWS):

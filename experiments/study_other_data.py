@@ -1,5 +1,7 @@
 """Does the method carry over to series, medical pictures and video, as the poster hopes?"""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,14 +14,14 @@ from convcp import CompetitiveClassifier, CompetitiveFeatures
 from convcp.datasets import data_folder, load_dataset, load_samples
 from convcp.datasets.loading import SAMPLE_NAME
 from convcp.training import margin
-from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework import ERROR, Context, Experiment, run_as_script
+from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import motion
 from experiments.studies.comparing import (
-    ERROR,
     LEARNED,
     RUNS,
     UNTRAINED,
-    clearly_lower,
+    answer,
     colours_of,
 )
 
@@ -32,13 +34,24 @@ BREAST_FILE = "breastmnist.npz"
 OPTIONS: dict[str, dict[str, Any]] = {LEARNED: {}, UNTRAINED: {"iterations": 0, "start": "random"}}
 VIDEO_OPTIONS: dict[str, Any] = {"channel_axis": None, "n_filters": 256}
 QUICK_ITERATIONS = 10
-LABELLED_CLIPS, TEST_CLIPS, REAL_CLIPS = 80, 400, 400
 
 NOT_BUNDLED = "Not bundled; use --scale laptop"
 NEEDS_EXTRA = 'Needs more packages; run pip install -e ".[studies]"'
 
 Split = tuple[np.ndarray, Any]  # samples and labels
 Errors = dict[str, list[float]]  # by method, a value for each seed
+
+
+@dataclass(frozen=True)
+class Plan:
+    runs: int = RUNS
+    labelled_clips: int = 80
+    test_clips: int = 400
+    real_clips: int = 400
+    options: Mapping[str, Any] = field(default_factory=dict)  # of every estimator
+
+
+FULL = Plan()
 
 
 def _error(classifier: Any, train: Split, test: Split) -> float:
@@ -50,17 +63,18 @@ def _nearest_error(train: Split, test: Split) -> float:
     return _error(KNeighborsClassifier(1), train, test)
 
 
-def _compare(train: Split, test: Split, seeds: list[int]) -> Errors:
+def _compare(train: Split, test: Split, seeds: list[int], plan: Plan) -> Errors:
     errors = {
         method: [
-            _error(CompetitiveClassifier(**options, random_state=s), train, test) for s in seeds
+            _error(CompetitiveClassifier(**{**plan.options, **own}, random_state=seed), train, test)
+            for seed in seeds
         ]
-        for method, options in OPTIONS.items()
+        for method, own in OPTIONS.items()
     }
     return errors | {NEAREST: [_nearest_error(train, test)]}  # nothing in it is random
 
 
-def _series(name: str, seeds: list[int]) -> Errors:
+def _series(name: str, seeds: list[int], plan: Plan) -> Errors:
     from sktime import datasets
     from sktime.classification.kernel_based import RocketClassifier
 
@@ -68,12 +82,13 @@ def _series(name: str, seeds: list[int]) -> Errors:
     load = loaders[SERIES.index(name)]
     train, test = (load(split=part, return_type="numpy2D") for part in ("train", "test"))
     rockets = (RocketClassifier(rocket_transform="minirocket", random_state=s) for s in seeds)
-    return _compare(train, test, seeds) | {MINIROCKET: [_error(r, train, test) for r in rockets]}
+    rocket_errors = [_error(rocket, train, test) for rocket in rockets]
+    return _compare(train, test, seeds, plan) | {MINIROCKET: rocket_errors}
 
 
-def _breast(seeds: list[int]) -> Errors:
+def breast_errors(seeds: list[int], plan: Plan) -> Errors:
     train, test = (load_samples(data_folder() / BREAST_FILE, part) for part in ("train", "test"))
-    return _compare(train, test, seeds)
+    return _compare(train, test, seeds, plan)
 
 
 def _real_video() -> np.ndarray | None:
@@ -84,7 +99,7 @@ def _real_video() -> np.ndarray | None:
 
 
 def _motion(
-    video: np.ndarray | None, seeds: list[int], iterations: Any
+    video: np.ndarray | None, seeds: list[int], iterations: Any, plan: Plan
 ) -> tuple[Errors, dict[str, CompetitiveFeatures]]:
     """Also returns the first seed's filters."""
     digits = load_dataset(SAMPLE_NAME)
@@ -92,13 +107,14 @@ def _motion(
     first: dict[str, CompetitiveFeatures] = {}
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        train = motion.moving_digits(digits.x_train[:, 0], LABELLED_CLIPS, rng)
-        test = motion.moving_digits(digits.x_test[:, 0], TEST_CLIPS, rng)
+        train = motion.moving_digits(digits.x_train[:, 0], plan.labelled_clips, rng)
+        test = motion.moving_digits(digits.x_test[:, 0], plan.test_clips, rng)
         sources = dict.fromkeys(OPTIONS, train[0])
         if video is not None:
-            sources[FROM_CLIP] = motion.cut_clips(video, train[0].shape[1:], REAL_CLIPS, rng)
+            sources[FROM_CLIP] = motion.cut_clips(video, train[0].shape[1:], plan.real_clips, rng)
         for method, clips in sources.items():
-            options = VIDEO_OPTIONS | {"iterations": iterations} | OPTIONS.get(method, {})
+            options = {**VIDEO_OPTIONS, "iterations": iterations, **plan.options}
+            options |= OPTIONS.get(method, {})
             features = CompetitiveFeatures(**options, random_state=seed).fit(clips)
             rows = features.transform(train[0])
             W, b = margin.fit_readout(rows, train[1], len(motion.DIRECTIONS), seed)
@@ -115,11 +131,11 @@ def verdict(results: dict[str, Errors]) -> str:
         return {name for name, each in met.items() if clearly_lower(each[LEARNED], each[rival])}
 
     both = beaten(NEAREST) & beaten(UNTRAINED)
-    answer = "Yes" if len(both) == len(results) else "Partly" if both else "No"
     series = sum(MINIROCKET in errors for errors in results.values())
     rocket = f", and MiniRocket on {len(beaten(MINIROCKET))} of {series}" if series else ""
     return (
-        f"{answer}: learned filters clearly beat both nearest neighbour and untrained filters on "
+        f"{answer(len(both), len(results))}: "
+        "learned filters clearly beat both nearest neighbour and untrained filters on "
         f"{len(both)} of {len(results)} data sets (the former on {len(beaten(NEAREST))}, the "
         f"latter on {len(beaten(UNTRAINED))}){rocket}."
     )
@@ -167,23 +183,24 @@ def _record(context: Context, name: str, errors: Errors, protocol: str) -> None:
         context.measured(method, name, ERROR, errors[method], protocol=protocol, comparable=False)
 
 
-def run(context: Context) -> None:
-    seeds, results = context.seeds(RUNS), {}
+def run(context: Context, plan: Plan = FULL) -> None:
+    seeds, results = context.seeds(plan.runs), {}
     for name in (*SERIES, BREAST):
         if reason := _obstacle(context, name):
             context.not_run(LEARNED, name, ERROR, reason)
             continue
-        results[name] = _series(name, seeds) if name in SERIES else _breast(seeds)
+        results[name] = _series(name, seeds, plan) if name in SERIES else breast_errors(seeds, plan)
         protocol = "CompetitiveClassifier's defaults, on the set's own training and test parts"
         _record(context, name, results[name], protocol)
 
     is_quick = context.scale == "quick"
     video = None if is_quick else _real_video()
-    results[MOTION], filters = _motion(video, seeds, QUICK_ITERATIONS if is_quick else "auto")
+    iterations = QUICK_ITERATIONS if is_quick else "auto"
+    results[MOTION], filters = _motion(video, seeds, iterations, plan)
     protocol = (
-        f"{len(motion.DIRECTIONS)} directions, {LABELLED_CLIPS} training and {TEST_CLIPS} test "
-        f"clips of {motion.FRAMES} noisy frames; the last stage is narrowed to "
-        f"{VIDEO_OPTIONS['n_filters']} filters"
+        f"{len(motion.DIRECTIONS)} directions, {plan.labelled_clips} training and "
+        f"{plan.test_clips} test clips of {motion.FRAMES} noisy frames; the last stage is "
+        f"narrowed to {VIDEO_OPTIONS['n_filters']} filters"
     )
     if is_quick:
         protocol += f", and learning is cut to {QUICK_ITERATIONS} iterations"

@@ -11,6 +11,7 @@ from convcp.models.networks import NETWORKS
 from convcp.pruning import ByLayer, filter_importance, prune
 from convcp.training.pretraining import STACK_FILE
 from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework.claims.criteria import ALLOWED_RISE, clearly_lower, survives_pruning
 from experiments.studies import digits
 from experiments.studies.comparing import (
     LEARNED,
@@ -18,7 +19,6 @@ from experiments.studies.comparing import (
     UNTRAINED,
     Curves,
     against,
-    clearly_lower,
     log_x,
     plot_curves,
     record_curves,
@@ -27,8 +27,7 @@ from experiments.studies.comparing import (
 AT_RANDOM = "Learned, removed at random"
 SPEED, SIZE = "speed (× unpruned)", "files (% of unpruned)"
 JUDGED_SHARE = 1 / 4
-ALLOWED_RISE = 0.25  # percentage points
-TIMED_DIGITS, TIMINGS = 500, 5
+TIMINGS = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Plan:
     network: str
     labels: int
     shares: tuple[float, ...]
+    timed_digits: int = 500
 
 
 PLANS = {
@@ -45,37 +45,38 @@ PLANS = {
 
 
 def _series(
-    context: Context, whole: digits.Trained, importance: ByLayer, method: str, plan: Plan
+    trainer: digits.Trainer, whole: digits.Trained, importance: ByLayer, method: str, plan: Plan
 ) -> list[digits.Trained]:
     """The whole classifier, then each pruned one with a read-out of its own."""
     series = [whole]
     for share in plan.shares[1:]:
-        origin = (method, share, digits.size_of(context).competitive)
-        file = digits.cache_for(context, whole.job, origin).folder / STACK_FILE
-        job = prune(whole.job, whole.stack, importance, share, file)
-        series.append(digits.read_out(context, job, file, origin))
+        origin = (method, share, trainer.size.competitive)
+        with trainer.entry(whole.job, origin) as output:
+            file = output.folder / STACK_FILE
+            job = prune(whole.job, whole.stack, importance, share, file)
+        series.append(trainer.read_out(job, file, origin))
     return series
 
 
-def _one_seed(context: Context, plan: Plan, seed: int) -> dict[str, list[digits.Trained]]:
-    job = digits.competitive_job(context, NETWORKS[plan.network], seed)
-    learned, untrained = (digits.competitive(context, job, on, plan.labels) for on in (True, False))
+def _one_seed(trainer: digits.Trainer, plan: Plan, seed: int) -> dict[str, list[digits.Trained]]:
+    job = trainer.competitive_job(NETWORKS[plan.network], seed)
+    learned, untrained = (trainer.competitive(job, on, plan.labels) for on in (True, False))
     used, used_untrained = (
         filter_importance(each.job, each.stack, each.readout) for each in (learned, untrained)
     )
     rng = np.random.default_rng(seed)
     shuffled = {layer: rng.permutation(values) for layer, values in used.items()}
     return {
-        LEARNED: _series(context, learned, used, LEARNED, plan),
-        AT_RANDOM: _series(context, learned, shuffled, AT_RANDOM, plan),
-        UNTRAINED: _series(context, untrained, used_untrained, UNTRAINED, plan),
+        LEARNED: _series(trainer, learned, used, LEARNED, plan),
+        AT_RANDOM: _series(trainer, learned, shuffled, AT_RANDOM, plan),
+        UNTRAINED: _series(trainer, untrained, used_untrained, UNTRAINED, plan),
     }
 
 
-def _speeds(series: list[digits.Trained]) -> np.ndarray:
+def _speeds(series: list[digits.Trained], count: int) -> np.ndarray:
     """Of classifying digits, in CPU time. Taking turns lets a busy spell hit all alike."""
     scorers = [each.scorer() for each in series]
-    batches = np.array_split(series[0].job.data.x_test[:TIMED_DIGITS], TIMED_DIGITS // 100)
+    batches = np.array_split(series[0].job.data.x_test[:count], count // 100)
     seconds = np.empty((TIMINGS, len(series)))
     for turn, column in np.ndindex(seconds.shape):
         start = time.process_time()
@@ -95,8 +96,7 @@ def _sizes(series: list[digits.Trained]) -> np.ndarray:
 def verdict(shares: tuple[float, ...], errors: Curves, speeds: np.ndarray) -> str:
     at = shares.index(JUDGED_SHARE)
     whole, pruned = errors[LEARNED][:, 0], errors[LEARNED][:, at]
-    rise = np.mean(pruned - whole)
-    answer, limit = ("Yes", "within") if rise <= ALLOWED_RISE else ("No", "beyond")
+    answer, limit = ("Yes", "within") if survives_pruning(whole, pruned) else ("No", "beyond")
     ranking = "is" if clearly_lower(pruned, errors[AT_RANDOM][:, at]) else "is not"
     return (
         f"{answer}: with {100 * JUDGED_SHARE:.0f} % of the last stage kept, the error is "
@@ -119,19 +119,21 @@ def _figure(kept: list[int], errors: Curves, speeds: np.ndarray) -> Figure:
     return figure
 
 
-def run(context: Context) -> None:
-    plan = PLANS[digits.scale_of(context)]
-    runs = [_one_seed(context, plan, seed) for seed in context.seeds(RUNS)]
+def run(context: Context, size: digits.Size | None = None, plan: Plan | None = None) -> None:
+    trainer = digits.Trainer(context, size)
+    plan = plan or PLANS[digits.scale_of(context)]
+    runs = [_one_seed(trainer, plan, seed) for seed in context.seeds(RUNS)]
     errors = {
         method: np.array([[each.error for each in run[method]] for run in runs])
         for method in runs[0]
     }
-    speeds, sizes = (np.array([of(run[LEARNED]) for run in runs]) for of in (_speeds, _sizes))
+    speeds = np.array([_speeds(run[LEARNED], plan.timed_digits) for run in runs])
+    sizes = np.array([_sizes(run[LEARNED]) for run in runs])
 
     kept = [round(share * NETWORKS[plan.network].stages[-1].filters) for share in plan.shares]
     columns = [f"{count} kept" for count in kept]
     protocol = (
-        f"{plan.network} on {digits.size_of(context)}. Each read-out is converged anew, on only "
+        f"{plan.network} on {trainer.size}. Each read-out is converged anew, on only "
         f"{plan.labels:,} labels"
     )
     record_curves(context, errors, columns, protocol)

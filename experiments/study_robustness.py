@@ -10,6 +10,7 @@ from convcp.models.networks import NETWORKS
 from convcp.training.losses import error_rate
 from convcp.training.storage import fingerprint, read_arrays
 from experiments.framework import Context, Experiment, run_as_script
+from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import attacks, digits
 from experiments.studies.comparing import (
     BACKPROPAGATION,
@@ -18,11 +19,10 @@ from experiments.studies.comparing import (
     UNTRAINED,
     Curves,
     against,
-    clearly_lower,
     plot_curves,
     record_curves,
 )
-from experiments.studies.memory import remembered
+from experiments.trained import remembered
 
 NOISE, TRANSFER, SEARCH = "Noise", "Transfer", "Search"
 TITLES = {NOISE: "Gaussian noise", TRANSFER: "Transfer attack", SEARCH: "Gradient-free attack"}
@@ -74,15 +74,16 @@ def _disturbed_errors(
     return errors
 
 
-def _measure(context: Context, plan: Plan) -> dict[str, Curves]:
+def _measure(trainer: digits.Trainer, plan: Plan) -> dict[str, Curves]:
+    context = trainer.context
     seeds = context.seeds(RUNS)
-    baselines = [digits.baseline(context, digits.baseline_job(context, seed)) for seed in seeds]
+    baselines = [trainer.baseline(trainer.baseline_job(seed)) for seed in seeds]
     runs: dict[str, list[dict[str, list[float]]]] = {kind: [] for kind in TITLES}
     for number, seed in enumerate(seeds):
-        job = digits.competitive_job(context, NETWORKS["mnist_cp"], seed)
+        job = trainer.competitive_job(NETWORKS["mnist_cp"], seed)
         targets = {
-            LEARNED: digits.competitive(context, job, True),
-            UNTRAINED: digits.competitive(context, job, False),
+            LEARNED: trainer.competitive(job, True),
+            UNTRAINED: trainer.competitive(job, False),
             BACKPROPAGATION: baselines[number],
         }
         source = baselines[number - 1]  # another seed's, so that the baseline too meets a transfer
@@ -110,9 +111,10 @@ def verdict(strengths: tuple[float, ...], errors: dict[str, Curves]) -> str:
     )
 
 
-def run(context: Context) -> None:
-    plan = PLANS[digits.scale_of(context)]
-    errors = _measure(context, plan)
+def run(context: Context, size: digits.Size | None = None, plan: Plan | None = None) -> None:
+    trainer = digits.Trainer(context, size)
+    plan = plan or PLANS[digits.scale_of(context)]
+    errors = _measure(trainer, plan)
 
     how = {
         NOISE: "noise clipped to the pixels' range",
@@ -122,8 +124,8 @@ def run(context: Context) -> None:
     figure = Figure(figsize=(10, 3.4), layout="constrained")
     for ax, (kind, curves) in zip(figure.subplots(1, 3, sharey=True), errors.items(), strict=True):
         protocol = (
-            f"mnist_cp on {digits.size_of(context)}, converged read-out. {plan.digits[kind]:,} "
-            f"test digits drawn by the seed; {how[kind]}. {digits.describe_baseline(context)}"
+            f"mnist_cp on {trainer.size}, converged read-out. {plan.digits[kind]:,} "
+            f"test digits drawn by the seed; {how[kind]}. {trainer.describe_baseline()}"
         )
         columns = [f"{kind}, {SYMBOLS[kind]} = {strength}" for strength in plan.strengths]
         record_curves(context, curves, columns, protocol)

@@ -5,39 +5,39 @@ from matplotlib.figure import Figure
 
 from convcp.models.networks import NETWORKS
 from convcp.plots import plot_filters
-from convcp.training.backends import build_stack
-from convcp.training.storage import Arrays, arrays_of
-from experiments.framework import Context, Experiment, run_as_script
+from convcp.training.storage import Arrays
+from experiments.framework import ERROR, Context, Experiment, run_as_script
+from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import digits, topography
 from experiments.studies.comparing import (
-    ERROR,
     LEARNED,
     RUNS,
     UNTRAINED,
     against,
-    clearly_lower,
     colours_of,
 )
+from experiments.trained import weights_of
 
 SHARED = "Learned on a grid"
 METHODS = (SHARED, LEARNED, UNTRAINED)
 DISORDER = "neighbour distance"
 
 
-def _classifiers(context: Context, seed: int) -> dict[str, digits.Trained]:
-    job = digits.competitive_job(context, NETWORKS["mnist_cp"], seed)
-    iterations = digits.size_of(context).competitive
+def _classifiers(trainer: digits.Trainer, seed: int) -> dict[str, digits.Trained]:
+    job = trainer.competitive_job(NETWORKS["mnist_cp"], seed)
+    iterations = trainer.size.competitive
     origin = ("grid", iterations)
-    stack = topography.pretrain(job, iterations, digits.cache_for(context, job, origin))
+    with trainer.entry(job, origin) as output:
+        stack = topography.pretrain(job, iterations, output)
     return {
-        SHARED: digits.read_out(context, job, stack, origin),
-        LEARNED: digits.competitive(context, job, True),
-        UNTRAINED: digits.competitive(context, job, False),
+        SHARED: trainer.read_out(job, stack, origin),
+        LEARNED: trainer.competitive(job, True),
+        UNTRAINED: trainer.competitive(job, False),
     }
 
 
 def _filters(classifier: digits.Trained) -> Arrays:
-    arrays = arrays_of(build_stack(classifier.job, classifier.stack)[0])
+    arrays = weights_of(classifier.job, classifier.stack)
     return {path.removesuffix("/W"): W for path, W in arrays.items() if path.endswith("/W")}
 
 
@@ -71,8 +71,9 @@ def _figure(filters: dict[str, Arrays], errors: dict[str, list[float]]) -> Figur
     return figure
 
 
-def run(context: Context) -> None:
-    runs = [_classifiers(context, seed) for seed in context.seeds(RUNS)]
+def run(context: Context, size: digits.Size | None = None) -> None:
+    trainer = digits.Trainer(context, size)
+    runs = [_classifiers(trainer, seed) for seed in context.seeds(RUNS)]
     filters = [{method: _filters(each[method]) for method in METHODS} for each in runs]
     errors = {method: [each[method].error for each in runs] for method in METHODS}
     disorder = {
@@ -81,7 +82,7 @@ def run(context: Context) -> None:
     }
 
     protocol = (
-        f"mnist_cp on {digits.size_of(context)}, converged read-out on all labels. The "
+        f"mnist_cp on {trainer.size}, converged read-out on all labels. The "
         f"neighbourhood's σ shrinks from {topography.FIRST_WIDTH} of the grid's side to "
         f"{topography.LAST_WIDTH} cells"
     )

@@ -1,53 +1,123 @@
-"""Stacks and read-outs for the poster's experiments, each trained once per settings and seed."""
+"""The one cache of trained things. Each is made once per settings and seed.
+
+A folder in it comes only from `entry` or `named_entry`, which hold its lock: of two commands that
+need the same thing, one makes it while the other waits. Don't nest them, as two commands could
+then wait for each other. Files are replaced atomically, so a finished one may be read at any time.
+"""
 
 import hashlib
+import json
 import multiprocessing
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from convcp.datasets import load_dataset
-from convcp.models.model import load_model
-from convcp.training.finetuning import CHECK_EVERY, converge, finetune
+from convcp.files import write_atomically
+from convcp.models.description import Network
+from convcp.models.model import Model, described_model, load_model
+from convcp.training.backends import build_stack
+from convcp.training.finetuning import CHECK_EVERY, READOUT_FILE, RESULT_FILE, converge, finetune
 from convcp.training.pretraining import STACK_FILE, pretrain
 from convcp.training.runs import Output, Record
 from convcp.training.settings import Job, Schedule
+from convcp.training.storage import Arrays, arrays_of
 from experiments.framework import Context
 
 CURVE_POINTS = 6  # at least, on a short schedule
+REMEMBERED_VERSION = 1
 
-_dataset = cache(load_dataset)
-
-
-def job_for(context: Context, model: str, data: str, seed: int) -> Job:
-    return Job(load_model(model), _dataset(data), seed=seed, gpu=context.gpu)
+shared_dataset = cache(load_dataset)
 
 
-def named_cache_folder(context: Context, name: str) -> Output:
+def _key(*settings: object) -> str:
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:10]
+
+
+@contextmanager
+def _in_turn(lock_file: Path, name: str) -> Iterator[None]:
+    lock = FileLock(lock_file)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for another run, which is making {name}.", file=sys.stderr, flush=True)
+        held = lock.acquire()
+    with held:
+        yield
+
+
+@contextmanager
+def named_entry(context: Context, name: str, quiet: bool = False) -> Iterator[Output]:
+    """The folder of this name, which must tell all that decides its contents."""
+    folder = context.work / name
+    folder.mkdir(parents=True, exist_ok=True)
     is_worker = multiprocessing.parent_process() is not None  # their bars would garble each other
-    # The folder is a cache, so what an older version left there may go.
-    return Output(context.work / name, overwrite=True, quiet=context.scale == "quick" or is_worker)
+    with _in_turn(folder / ".turn.lock", name):
+        # The folder is a cache, so what an older version left there may go.
+        yield Output(folder, overwrite=True, quiet=quiet or is_worker or context.scale == "quick")
 
 
-def cache_folder(context: Context, job: Job, *settings: object) -> Output:
-    key = hashlib.sha256(repr((job.settings(), job.backend, settings)).encode()).hexdigest()[:10]
-    return named_cache_folder(context, f"{job.model.name}-{job.data.name}-seed{job.seed}-{key}")
+def entry(
+    context: Context, job: Job, *settings: object, quiet: bool = False
+) -> AbstractContextManager[Output]:
+    """The folder of a job. The text of `settings` must hold all else that decides its contents."""
+    key = _key(job.settings(), job.backend, settings)
+    return named_entry(context, f"{job.model.name}-{job.data.name}-seed{job.seed}-{key}", quiet)
 
 
-def in_turn(output: Output) -> FileLock:
-    """Of two commands that need the same run, one makes it while the other waits."""
-    return FileLock(output.folder / ".turn.lock")
+def finished_record(context: Context, name: str) -> Record | None:
+    """The result in a named entry. It doesn't wait for a run that is still going."""
+    try:
+        return json.loads((context.work / name / RESULT_FILE).read_bytes())
+    except FileNotFoundError:
+        return None
+
+
+def remembered(context: Context, settings: object, measure: Callable[[], Any]) -> Any:
+    """What `measure` returns, as JSON. The text of `settings` must hold all that decides it."""
+    file = context.work / f"{context.name}-{_key(REMEMBERED_VERSION, settings)}.json"
+    with _in_turn(file.with_name(f".{file.name}.lock"), file.name):
+        if not file.exists():
+            write_atomically(file, json.dumps(measure()).encode())
+        return json.loads(file.read_bytes())
+
+
+def job_for(
+    context: Context, model: str | Network | Model, data: str, seed: int, samples: int | None = None
+) -> Job:
+    """On the first `samples` of the training part, or else all."""
+    if isinstance(model, str):
+        model = load_model(model)
+    elif isinstance(model, Network):
+        model = described_model(model)
+    return Job(model, shared_dataset(data).subset(samples), seed=seed, gpu=context.gpu)
 
 
 def trained_stack(context: Context, job: Job, iterations: int) -> Path | None:
     """The stack's file, or None for the untrained filters of 0 iterations."""
     if iterations == 0:
         return None
-    output = cache_folder(context, job, iterations)
-    with in_turn(output):
+    with entry(context, job, iterations) as output:
         pretrain(job, Schedule(iterations), output)
-    return output.folder / STACK_FILE
+        return output.folder / STACK_FILE
+
+
+def weights_of(job: Job, stack: Path | None) -> Arrays:
+    """Those in a stack's file, or else the seed's untrained ones."""
+    return arrays_of(build_stack(job, stack)[0])
+
+
+def converged_readout(
+    context: Context, job: Job, stack: Path | None, origin: object, quiet: bool = False
+) -> tuple[Record, Path]:
+    """Its result and its file. `origin` tells a job's stacks apart, as their iterations do."""
+    with entry(context, job, origin, None, quiet=quiet) as output:
+        return converge(job, output, stack), output.folder / READOUT_FILE
 
 
 def trained_readout(
@@ -55,9 +125,8 @@ def trained_readout(
 ) -> Record:
     """The result of a read-out after `iterations` of SGD, or with None at convergence."""
     stack = trained_stack(context, job, stack_iterations)
-    output = cache_folder(context, job, stack_iterations, iterations)
-    with in_turn(output):
-        if iterations is None:
-            return converge(job, output, stack)
-        check_every = min(CHECK_EVERY, max(1, iterations // CURVE_POINTS))
+    if iterations is None:
+        return converged_readout(context, job, stack, stack_iterations)[0]
+    check_every = min(CHECK_EVERY, max(1, iterations // CURVE_POINTS))
+    with entry(context, job, stack_iterations, iterations) as output:
         return finetune(job, Schedule(iterations), output, stack, check_every=check_every)

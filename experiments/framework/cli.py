@@ -13,14 +13,9 @@ from tqdm import tqdm
 
 from convcp.devices import describe_gpu
 from convcp.errors import InputError
+from experiments.framework.catalogue import SCALES, experiment_names, section_of
 from experiments.framework.context import Context
-from experiments.framework.experiment import (
-    SCALES,
-    Experiment,
-    experiment_names,
-    load_experiment,
-    section_of,
-)
+from experiments.framework.experiment import Experiment, load_experiment
 from experiments.framework.layout import Block
 from experiments.framework.report import write_report
 from experiments.framework.results import WORK_FOLDER, read_results, updating_results
@@ -161,13 +156,19 @@ def _run_all(names: list[str], options: argparse.Namespace) -> int:
     failed = list(failures)
     report = write_report(out)
     for name, experiment in chosen.items():
-        gpu = options.gpu if section_of(name).uses_gpu else -1
-        context = Context(
-            name, experiment, out, options.scale, options.seed, gpu,
-            options.method, options.dataset, imagenet, options.jobs,
-        )  # fmt: skip
+        context = experiment.context(
+            name,
+            out,
+            scale=options.scale,
+            seed=options.seed,
+            gpu=options.gpu if section_of(name).uses_gpu else -1,
+            typed_methods=options.method,
+            typed_datasets=options.dataset,
+            imagenet=imagenet,
+            jobs=options.jobs,
+        )
         try:
-            if not _run_one(context):
+            if not _run_one(experiment, context):
                 failed.append(name)
         finally:
             write_report(out)
@@ -175,13 +176,13 @@ def _run_all(names: list[str], options: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
-def _run_one(context: Context) -> bool:
+def _run_one(experiment: Experiment, context: Context) -> bool:
     """Run an experiment and print its table. Whether it succeeded."""
-    name, scale, experiment = context.name, context.scale, context.experiment
+    name, scale = context.name, context.scale
     print(f"== {name}: {experiment.title} ({scale} scale, {experiment.cost_at(scale)})", flush=True)
     start = time.monotonic()
     try:
-        context.run()
+        experiment.perform(context)
     except KeyboardInterrupt:
         _record_failure(context.out, name, scale, "it was interrupted")
         raise

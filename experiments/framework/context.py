@@ -4,7 +4,8 @@ import datetime
 import io
 import re
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -16,7 +17,7 @@ from tqdm import tqdm
 
 from convcp.devices import describe_gpu
 from convcp.files import write_atomically
-from experiments.framework.experiment import Experiment, section_of
+from experiments.framework.catalogue import is_full_size
 from experiments.framework.hardware import describe_cpu
 from experiments.framework.results import (
     FIGURE_DPI,
@@ -45,7 +46,6 @@ class Context:
     """One run of one experiment. What it records is on disk at once, and outlasts a failure."""
 
     name: str
-    experiment: Experiment
     out: Path
     scale: str = "quick"
     seed: int = 0
@@ -54,10 +54,13 @@ class Context:
     typed_datasets: Sequence[str] = ()
     imagenet: Path | None = None
     jobs: int = 1
+    # Those that the experiment declares.
+    methods: Sequence[str] = ()
+    datasets: Sequence[str] = ()
 
     @property
     def work(self) -> Path:
-        """A folder for trained stacks and checkpoints, shared by all experiments and scales."""
+        """Shared by all experiments and scales. `experiments.trained` locks the entries in it."""
         folder = self.out / WORK_FOLDER
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -68,7 +71,7 @@ class Context:
         words = ["convcp-reproduce", self.name, "--scale", self.scale, "--seed", str(self.seed)]
         for flag, typed in (("--method", self.typed_methods), ("--dataset", self.typed_datasets)):
             words += [word for text in typed for word in (flag, text)]
-        if self.imagenet and "ImageNet" in choose(self.experiment.datasets, self.typed_datasets):
+        if self.imagenet and "ImageNet" in choose(self.datasets, self.typed_datasets):
             words += ["--imagenet", self.imagenet.name]  # Results are shared; paths are private.
         return shlex.join(words + (["--gpu", str(self.gpu)] if self.gpu >= 0 else []))
 
@@ -87,8 +90,8 @@ class Context:
 
     def wants(self, method: str | None = None, dataset: str | None = None) -> bool:
         """Whether --method and --dataset leave this row, column or cell in the run."""
-        return _is_chosen(method, self.experiment.methods, self.typed_methods) and _is_chosen(
-            dataset, self.experiment.datasets, self.typed_datasets
+        return _is_chosen(method, self.methods, self.typed_methods) and _is_chosen(
+            dataset, self.datasets, self.typed_datasets
         )
 
     def measured(
@@ -110,14 +113,13 @@ class Context:
         runs = np.atleast_1d(np.asarray(values, float))
         if runs.ndim != 1 or runs.size == 0 or not np.isfinite(runs).all():
             raise ValueError(f"{method} on {dataset}: expected a finite value per run, not {runs}")
-        full_size = self.scale != "quick" or section_of(self.name).full_size_when_quick
         row = replace(
             self._empty_row(method, dataset, metric),
             measured=float(runs.mean()),
             spread=float(runs.std(ddof=1)) if len(runs) > 1 else None,
             runs=len(runs),
             protocol=protocol,
-            comparable=bool(comparable) and full_size,
+            comparable=bool(comparable) and is_full_size(self.name, self.scale),
             values=runs.tolist(),
             seeds=self.seeds(len(runs)) if seeds is None else [int(seed) for seed in seeds],
             command=self.command,
@@ -150,16 +152,17 @@ class Context:
         with updating_results(self.out, self.name) as results:
             results.findings = _with(results.findings, Finding(self.scale, name, text))
 
-    def run(self) -> None:
-        """Run the experiment. Each published cell gets a row first, so that none goes missing."""
+    @contextmanager
+    def recording(self, title: str, description: str) -> Iterator[None]:
+        """Frames a run. Each published cell gets a row first, so that none goes missing."""
         with updating_results(self.out, self.name) as results:
-            results.title, results.description = self.experiment.title, self.experiment.description
+            results.title, results.description = title, description
             # This stays if the process is killed.
             results.failures[self.scale] = "it is still running, or was killed"
             for cell in PUBLISHED.get(self.name, {}):
                 if results.find_row(self.scale, cell) is None:
                     results.add_row(replace(self._empty_row(*cell), reason=NOT_MEASURED_YET))
-        self.experiment.run(self)
+        yield
         with updating_results(self.out, self.name) as results:
             results.failures.pop(self.scale, None)
 
@@ -174,8 +177,8 @@ class Context:
         with updating_results(self.out, self.name) as results:
             results.add_row(row)
             # The declared order, then that of appearance.
-            methods = [*self.experiment.methods, *(each.method for each in results.rows)]
-            datasets = [*self.experiment.datasets, *(each.dataset for each in results.rows)]
+            methods = [*self.methods, *(each.method for each in results.rows)]
+            datasets = [*self.datasets, *(each.dataset for each in results.rows)]
             results.rows.sort(
                 key=lambda each: (methods.index(each.method), datasets.index(each.dataset))
             )

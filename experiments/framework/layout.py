@@ -5,7 +5,7 @@ from functools import cached_property
 from string import ascii_lowercase
 from typing import NamedTuple, TypeVar
 
-from experiments.framework.experiment import SCALES, section_of
+from experiments.framework.catalogue import SCALES, is_full_size
 from experiments.framework.results import Finding, Results, Row, SavedFigure
 
 REDUCED_SIZE = (
@@ -58,7 +58,7 @@ class Block:
 
     @property
     def caveat(self) -> str | None:
-        reduced = self.scale == "quick" and not section_of(self.results.name).full_size_when_quick
+        reduced = not is_full_size(self.results.name, self.scale)
         return REDUCED_SIZE if reduced and self.measured_rows else None
 
     @property

@@ -13,8 +13,8 @@ from PIL import Image
 from convcp.errors import InputError
 from convcp.files import write_atomically
 from experiments.framework import layout
+from experiments.framework.catalogue import SECTIONS, Section, experiment_names, section_of
 from experiments.framework.claims import verdicts
-from experiments.framework.experiment import SECTIONS, Section, experiment_names, section_of
 from experiments.framework.results import (
     FIGURE_DPI,
     Results,

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
+from cattrs import BaseValidationError
+from cattrs.preconf.json import make_converter
 from filelock import FileLock
 
 from convcp.errors import InputError
@@ -14,6 +16,10 @@ from convcp.files import write_atomically
 FORMAT_VERSION = 1
 WORK_FOLDER = "work"
 FIGURE_DPI = 160
+ERROR = "test error (%)"  # the metric of most tables
+
+# A field that we don't know would be lost when the file is written again.
+_JSON = make_converter(forbid_extra_keys=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,19 +106,12 @@ def read_results(out: Path, name: str) -> Results | None:
         stored = json.loads(path.read_text(encoding="utf-8-sig"))
         version = stored["version"]
         if version == FORMAT_VERSION:
-            return Results(
-                name,
-                stored["title"],
-                stored["description"],
-                [Row(**row) for row in stored["rows"]],
-                [SavedFigure(**figure) for figure in stored["figures"]],
-                [Finding(**finding) for finding in stored["findings"]],
-                dict(stored["failures"]),
-                [Row(**row) for row in stored["replaced_rows"]],
-            )
+            # The defaults are for a new record. A file that lacks a part is damaged.
+            parts = {part.name: stored[part.name] for part in fields(Results)}
+            return _JSON.structure(parts | {"name": name}, Results)
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, BaseValidationError) as error:
         raise InputError(f"{path} is damaged or is not a file of results; {remedy}") from error
     raise InputError(f"{path} has format version {version!r}, not {FORMAT_VERSION}; {remedy}")
 
@@ -127,7 +126,7 @@ def updating_results(out: Path, name: str) -> Iterator[Results]:
 
 
 def write_results(out: Path, results: Results) -> None:
-    stored = {"version": FORMAT_VERSION, **asdict(results)}
+    stored = {"version": FORMAT_VERSION, **_JSON.unstructure(results)}
     text = json.dumps(stored, indent=1, ensure_ascii=False, allow_nan=False)
     write_atomically(out / f"{results.name}.json", f"{text}\n".encode())
 

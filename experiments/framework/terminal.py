@@ -3,6 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
+from tabulate import tabulate
+
 from experiments.framework.layout import Block, is_incomparable, number_text, reason_text
 from experiments.framework.results import Row
 
@@ -12,17 +14,15 @@ WIDTH = 100
 def format_block(block: Block) -> str:
     lines = [_wrap(text) for text in (block.caveat, *block.findings) if text]
     if block.rows:
-        head = ("Method", "Data", "Metric", "Published", "Measured", "")
-        cells = [(*row.cell, _published(row, block), *_measured(row, block)) for row in block.rows]
+        head = ("Method", "Data", "Metric", "Published", "Measured")
+        cells = [(*row.cell, _published(row, block), _measured(row, block)) for row in block.rows]
         lines.append(format_table(head, cells))
         lines += [_wrap(f"[{mark}] {text}", "    ") for text, mark in block.notes.items()]
     return "\n".join(lines)
 
 
 def format_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
-    rule = ["-" * width if title else "" for title, width in zip(head, widths, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, rule, *rows))
+    return tabulate(rows, head, disable_numparse=True)  # or 3.10 would become 3.1
 
 
 def _published(row: Row, block: Block) -> str:
@@ -32,12 +32,12 @@ def _published(row: Row, block: Block) -> str:
     return number_text(row.published, row.published_spread, row.metric) + mark
 
 
-def _measured(row: Row, block: Block) -> tuple[str, str]:
+def _measured(row: Row, block: Block) -> str:
     if row.measured is None:
         reason = reason_text(row)
-        return f"not run [{block.notes[reason]}]" if reason else "not run", ""
-    remark = "not comparable" if is_incomparable(row) else ""
-    return number_text(row.measured, row.spread, row.metric), remark
+        return f"not run [{block.notes[reason]}]" if reason else "not run"
+    remark = "  not comparable" if is_incomparable(row) else ""
+    return number_text(row.measured, row.spread, row.metric) + remark
 
 
 def _wrap(text: str, indent: str = "") -> str:

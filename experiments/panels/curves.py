@@ -8,7 +8,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from convcp.training.runs import Record
 from experiments.framework import Context
-from experiments.setups import FULL, Setup
+from experiments.setups import Panels, Setup
 
 OURS, BASELINE, UNTRAINED = "Ours", "Baseline", "Untrained filters"
 LINES = {
@@ -18,14 +18,12 @@ LINES = {
 }
 
 
-def setup_of(context: Context) -> Setup:
+def setup_of(panels: Panels) -> Setup:
     """The read-out gets as many iterations as the baseline."""
-    setup = FULL[context.scale]
-    return replace(setup, readout=setup.backpropagation)
+    return replace(panels.full, readout=panels.full.backpropagation)
 
 
-def measure(context: Context) -> dict[str, Record]:
-    setup = setup_of(context)
+def measure(context: Context, setup: Setup) -> dict[str, Record]:
     runs = (setup.result, setup.baseline_result, setup.untrained().result)
     return dict(zip(LINES, context.map(lambda run: run(context, context.seed), runs), strict=True))
 

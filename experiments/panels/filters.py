@@ -7,16 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from convcp.plots import plot_filters
-from convcp.training.backends import build_stack
 from convcp.training.settings import Job
-from convcp.training.storage import Arrays, arrays_of
+from convcp.training.storage import Arrays
 from convcp.winnings import Winnings, winnings
 from experiments.framework import Context
-from experiments.setups import CONSCIENCE, FULL, Setup
-from experiments.trained import trained_stack
+from experiments.setups import Panels, Setup
+from experiments.trained import trained_stack, weights_of
 
 FIRST, SECOND = "conv1s", "conv2"
-PICTURES = {"quick": 1_000, "laptop": 10_000, "paper": 10_000}  # on which wins are counted
 # One win moves a filter by about rate·ρ·|patch|, and rescaling one that lost by rounding alone.
 SMALLEST_MOVE = 1e-5
 
@@ -31,7 +29,7 @@ class Filters:
     pictures: int
 
     def _moved(self, layer: str, distance: float) -> float:
-        start = arrays_of(build_stack(self.job, None)[0])[f"{layer}/W"]
+        start = weights_of(self.job, None)[f"{layer}/W"]
         moves = (self.weights[f"{layer}/W"] - start).reshape(len(start), -1)
         return 100 * np.mean(np.linalg.norm(moves, axis=1) > distance)
 
@@ -76,20 +74,20 @@ class Filters:
         ax.text(0.5, -0.01, f"{size}\n{shares}", ha="center", va="top", transform=ax.transAxes)
 
 
-def setups_of(context: Context) -> tuple[Setup, Setup, Setup]:
+def setups_of(panels: Panels) -> tuple[Setup, Setup, Setup]:
     """That of (b) and (c); that of (e) and (f); and the latter's twin with a conscience."""
-    twin = CONSCIENCE[context.scale]
-    return FULL[context.scale], replace(twin, network=twin.network.without_conscience()), twin
+    twin = panels.conscience
+    return panels.full, replace(twin, network=twin.network.without_conscience()), twin
 
 
-def measure(context: Context, setups: tuple[Setup, ...]) -> list[Filters]:
+def measure(context: Context, setups: tuple[Setup, ...], pictures: int) -> list[Filters]:
     def train(setup: Setup) -> Arrays:
         job = setup.job(context, context.seed)
-        return arrays_of(build_stack(job, trained_stack(context, job, setup.competitive))[0])
+        return weights_of(job, trained_stack(context, job, setup.competitive))
 
     distinct = list(dict.fromkeys(setups))
     stacks = {
-        setup: Filters(setup, setup.job(context, context.seed), weights, PICTURES[context.scale])
+        setup: Filters(setup, setup.job(context, context.seed), weights, pictures)
         for setup, weights in zip(distinct, context.map(train, distinct), strict=True)
     }
     return [stacks[setup] for setup in setups]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from convcp.training.runs import Record
 from experiments.framework import Context
 from experiments.panels import curves
-from experiments.setups import SWEEP
+from experiments.setups import Setup
 
 RATIOS = (0.0, 0.05, 0.1, 0.25, 0.5)
 
@@ -20,9 +20,7 @@ class Arm(NamedTuple):
     untrained: Record
 
 
-def measure(context: Context, ratios: tuple[float, ...] = RATIOS) -> list[Arm]:
-    setup = SWEEP[context.scale]
-
+def measure(context: Context, setup: Setup, ratios: tuple[float, ...] = RATIOS) -> list[Arm]:
     def arm(ratio: float) -> Arm:
         both = (each.result(context, context.seed, ratio) for each in (setup, setup.untrained()))
         return Arm(ratio, *both)

@@ -1,33 +1,26 @@
-"""The rule behind every verdict, and how a study's errors are recorded and drawn."""
+"""How a study's errors are worded, recorded and drawn."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
-from scipy import stats
 
-from experiments.framework import Context
+from experiments.framework import ERROR, Context
+from experiments.framework.claims.criteria import Runs
 
 RUNS = 3
-ERROR = "test error (%)"
-SIGNIFICANCE = 0.05
 
 LEARNED, UNTRAINED, BACKPROPAGATION = "Learned filters", "Untrained filters", "Backpropagation"
 _COLOURS = {LEARNED: "#0072b2", UNTRAINED: "#8c8c8c", BACKPROPAGATION: "#d55e00"}
 _LINES = {LEARNED: ("-", 1.5), UNTRAINED: ("--", 1.5), BACKPROPAGATION: ("-", 1.5)}
 _OTHER_COLOURS = ("#009e73", "#cc79a7", "#e69f00")
 
-Runs = np.ndarray | Sequence[float]  # a value for each seed
 Curves = Mapping[str, np.ndarray]  # by method: (seed, setting)
 
 
-def clearly_lower(first: Runs, second: Runs) -> bool:
-    """A one-sided t-test on the differences between runs of the same seed."""
-    gains = np.subtract(second, first)
-    critical = stats.t.isf(SIGNIFICANCE, len(gains) - 1)
-    # Multiplied out, because runs that agree exactly have no spread to divide by.
-    return bool(gains.mean() > critical * stats.sem(gains))
+def answer(passed: int, tried: int) -> str:
+    return "Yes" if passed == tried else "Partly" if passed else "No"
 
 
 def against(first: Runs, second: Runs) -> str:

@@ -1,6 +1,7 @@
 """The poster's networks and its baseline on MNIST, each trained once for all the studies."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,9 +9,9 @@ import chainer
 import numpy as np
 
 from convcp.models.description import Network
-from convcp.models.model import Model, described_model, load_model
+from convcp.models.model import load_model
 from convcp.training.backends import build_stack, make_backend, try_out
-from convcp.training.finetuning import READOUT_FILE, converge, finetune
+from convcp.training.finetuning import READOUT_FILE, finetune
 from convcp.training.runs import Output
 from convcp.training.settings import Job, Optimizer, Schedule
 from convcp.training.storage import load_weights
@@ -49,25 +50,6 @@ def scale_of(context: Context) -> str:
     return "quick" if context.scale == "quick" else "laptop"
 
 
-def size_of(context: Context) -> Size:
-    return SIZES[scale_of(context)]
-
-
-def _job(context: Context, model: Model, seed: int) -> Job:
-    size = size_of(context)
-    job = trained.job_for(context, "mnist_cp", size.data, seed)
-    return replace(job, model=model, data=job.data.subset(size.samples))
-
-
-def competitive_job(context: Context, network: Network, seed: int) -> Job:
-    return _job(context, described_model(network), seed)
-
-
-def baseline_job(context: Context, seed: int) -> Job:
-    job = _job(context, load_model("mnist", hidden=BASELINE_HIDDEN), seed)
-    return replace(job, batch=BACKPROPAGATION_BATCH)
-
-
 def with_labels(job: Job, count: int) -> Job:
     """Keep `count` training samples, drawn by the seed and spread evenly over the classes."""
     labels = job.data.t_train
@@ -81,10 +63,6 @@ def with_labels(job: Job, count: int) -> Job:
     kept = order[np.argsort(rank_in_class[order], kind="stable")[:count]]
     data = replace(job.data, x_train=job.data.x_train[kept], t_train=labels[kept])
     return replace(job, data=data)
-
-
-def cache_for(context: Context, job: Job, *settings: object) -> Output:
-    return replace(trained.cache_folder(context, job, *settings), quiet=True)
 
 
 @dataclass(frozen=True)
@@ -119,34 +97,49 @@ class Trained:
         return scores
 
 
-def read_out(context: Context, job: Job, stack: Path | None, origin: object) -> Trained:
-    """A converged read-out. `origin` tells a job's stacks apart in the cache."""
-    output = cache_for(context, job, origin, None)  # where `trained_readout` puts its own
-    error = converge(job, output, stack)["test_error"]
-    return Trained(job, stack, output.folder / READOUT_FILE, error)
+class Trainer:
+    """Trains at one size, which is the scale's unless it is given, and through the cache."""
 
+    def __init__(self, context: Context, size: Size | None = None) -> None:
+        self.context, self.size = context, size or SIZES[scale_of(context)]
 
-def competitive(context: Context, job: Job, learned: bool, labels: int | None = None) -> Trained:
-    """Filters that learned from all training digits, or none, read out on so many labels."""
-    iterations = size_of(context).competitive if learned else 0
-    stack = trained.trained_stack(context, job, iterations)
-    return read_out(context, with_labels(job, labels) if labels else job, stack, iterations)
+    def competitive_job(self, network: Network, seed: int) -> Job:
+        return trained.job_for(self.context, network, self.size.data, seed, self.size.samples)
 
+    def baseline_job(self, seed: int) -> Job:
+        model = load_model("mnist", hidden=BASELINE_HIDDEN)
+        job = trained.job_for(self.context, model, self.size.data, seed, self.size.samples)
+        return replace(job, batch=BACKPROPAGATION_BATCH)
 
-def baseline(context: Context, job: Job) -> Trained:
-    passes = BASELINE_PASSES * len(job.data.t_train) // job.batch
-    schedule = Schedule(int(np.clip(passes, *size_of(context).baseline)), optimizer=ADAM)
-    output = cache_for(context, job, schedule)
-    record = finetune(job, schedule, output, None, check_every=schedule.iterations + 1)
-    return Trained(job, None, output.folder / READOUT_FILE, record["test_error"])
+    def entry(self, job: Job, *settings: object) -> AbstractContextManager[Output]:
+        """A study has too many runs to show each one's progress."""
+        return trained.entry(self.context, job, *settings, quiet=True)
 
+    def read_out(self, job: Job, stack: Path | None, origin: object) -> Trained:
+        """A converged read-out. `origin` tells a job's stacks apart in the cache."""
+        record, file = trained.converged_readout(self.context, job, stack, origin, quiet=True)
+        return Trained(job, stack, file, record["test_error"])
 
-def describe_baseline(context: Context) -> str:
-    fewest, most = size_of(context).baseline
-    length = f"{most} iterations"
-    if fewest < most:
-        length = f"{BASELINE_PASSES} passes over the labels, within {fewest} to {most:,} iterations"
-    return (
-        f"The baseline is shortened: mnist with {BASELINE_HIDDEN} hidden units, Adam on batches "
-        f"of {BACKPROPAGATION_BATCH}, {length}"
-    )
+    def competitive(self, job: Job, learned: bool, labels: int | None = None) -> Trained:
+        """Filters that learned from all training digits, or none, read out on so many labels."""
+        iterations = self.size.competitive if learned else 0
+        stack = trained.trained_stack(self.context, job, iterations)
+        return self.read_out(with_labels(job, labels) if labels else job, stack, iterations)
+
+    def baseline(self, job: Job) -> Trained:
+        passes = BASELINE_PASSES * len(job.data.t_train) // job.batch
+        schedule = Schedule(int(np.clip(passes, *self.size.baseline)), optimizer=ADAM)
+        with self.entry(job, schedule) as output:
+            record = finetune(job, schedule, output, None, check_every=schedule.iterations + 1)
+            return Trained(job, None, output.folder / READOUT_FILE, record["test_error"])
+
+    def describe_baseline(self) -> str:
+        fewest, most = self.size.baseline
+        length = f"{most} iterations"
+        if fewest < most:
+            passes = f"{BASELINE_PASSES} passes over the labels"
+            length = f"{passes}, within {fewest} to {most:,} iterations"
+        return (
+            f"The baseline is shortened: mnist with {BASELINE_HIDDEN} hidden units, Adam on "
+            f"batches of {BACKPROPAGATION_BATCH}, {length}"
+        )

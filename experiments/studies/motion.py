@@ -12,7 +12,7 @@ CLIP_REDUCTION = 4
 
 
 def moving_digits(
-    pictures: np.ndarray, count: int, rng: np.random.Generator
+    pictures: np.ndarray, count: int, rng: np.random.Generator, noise: float = NOISE
 ) -> tuple[np.ndarray, np.ndarray]:
     """Noisy clips (clip, frame, row, column) of grey pictures that drift, and their directions.
 
@@ -24,7 +24,7 @@ def moving_digits(
         start = rng.integers(picture.shape)
         for frame in range(FRAMES):
             clip[frame] = np.roll(picture, start + frame * np.array(DIRECTIONS[label]), (0, 1))
-    clips += rng.normal(0, 255 * NOISE, clips.shape)
+    clips += rng.normal(0, 255 * noise, clips.shape)
     return np.clip(np.rint(clips), 0, 255).astype(np.uint8), labels
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from convcp.kernels.cpu.stack import CpuStack, Join
-from convcp.training.backends import build_stack
 from convcp.training.pretraining import STACK_FILE
 from convcp.training.runs import Output, Run
 from convcp.training.sampling import Stream, batch_indices
 from convcp.training.settings import RATE, RHO, Job
-from convcp.training.storage import Arrays, arrays_of, write_arrays
+from convcp.training.storage import Arrays, write_arrays
+from experiments.trained import weights_of
 
 # The neighbourhood's σ shrinks geometrically, from a share of the grid's side to a part of a cell.
 FIRST_WIDTH = 0.25
@@ -60,7 +60,7 @@ class TopographicStack:
         assert job.model.network is not None
         self._job, self._network = job, job.model.network
         self._branches = [branch for stage in self._network.stages for branch in stage.branches]
-        self.restore(arrays_of(build_stack(job, None)[0]))
+        self.restore(weights_of(job, None))
 
     def step(self, x: np.ndarray, progress: float) -> None:
         sizes = [branch.filters for branch in self._branches]

@@ -1,6 +1,5 @@
 """Table 1's comparison rows on MNIST and CIFAR-10: DTP, SDTP and FA, with their learning curves."""
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,12 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from convcp.baselines import BATCH, NETWORKS, train
-from convcp.datasets import Dataset, load_dataset
-from convcp.training.finetuning import RESULT_FILE
-from convcp.training.runs import Output, Record
-from experiments.framework import Context
-from experiments.setups import ERROR
-from experiments.trained import in_turn, named_cache_folder
+from convcp.datasets import Dataset
+from convcp.training.runs import Record
+from experiments.framework import ERROR, Context
+from experiments.trained import finished_record, named_entry, shared_dataset
 
 METHODS = {"DTP, parallel, LC": "dtp", "SDTP, parallel, LC": "sdtp", "FA, LC": "fa"}
 PUBLISHED_EPOCHS = 500
@@ -58,14 +55,14 @@ COLUMNS = {
 }
 
 
-def _output(context: Context, column: Column, rule: str) -> Output:
-    name = f"{rule}-{column.data}-seed{context.seed}-{column.epochs[rule]}epochs"
-    return named_cache_folder(context, name)
+def _entry_name(context: Context, column: Column, rule: str) -> str:
+    data = shared_dataset(column.data)
+    return f"{rule}-{data.name}-seed{context.seed}-{column.epochs[rule]}epochs"
 
 
 def _trained(context: Context, column: Column, rule: str) -> Record:
-    data, output = load_dataset(column.data), _output(context, column, rule)
-    with in_turn(output):
+    data = shared_dataset(column.data)
+    with named_entry(context, _entry_name(context, column, rule)) as output:
         return train(
             rule,
             column.network,
@@ -98,8 +95,8 @@ def _finished_curves(context: Context, column: Column, data: Dataset) -> dict[st
     """Epochs and errors of each rule that has been run, by this command or by another."""
     curves = {}
     for method, rule in METHODS.items():
-        if (path := _output(context, column, rule).folder / RESULT_FILE).exists():
-            iterations, errors = np.transpose(json.loads(path.read_bytes())["curve"])
+        if record := finished_record(context, _entry_name(context, column, rule)):
+            iterations, errors = np.transpose(record["curve"])
             curves[method] = np.array([iterations * BATCH / len(data.t_train), errors])
     return curves
 
@@ -127,7 +124,7 @@ def _curves_figure(curves: Mapping[str, np.ndarray], title: str, chance: float) 
 
 
 def _draw(context: Context, column: Column) -> None:
-    data = load_dataset(column.data)
+    data = shared_dataset(column.data)
     curves = _finished_curves(context, column, data)
     figure = _curves_figure(curves, f"On {column.description}", 100 * (1 - 1 / data.n_classes))
     caption = (
@@ -141,9 +138,9 @@ def _draw(context: Context, column: Column) -> None:
     context.finding(
         f"Epochs on {column.description}, of the published {PUBLISHED_EPOCHS}: "
         f"{', '.join(lengths)}.",
-        name=f"epochs_{column.data}",
+        name=f"epochs_{data.name}",
     )
-    context.figure(figure, caption, name=f"comparison_{column.data}")
+    context.figure(figure, caption, name=f"comparison_{data.name}")
 
 
 def _measure(context: Context, methods: list[str], dataset: str, column: Column) -> None:
@@ -161,12 +158,13 @@ def _measure(context: Context, methods: list[str], dataset: str, column: Column)
     _draw(context, column)
 
 
-def run(context: Context) -> None:
+def run(context: Context, columns: Mapping[str, Column] | None = None) -> None:
+    columns = columns or COLUMNS[context.scale]
     for dataset in ("MNIST", "CIFAR-10"):
         methods = [method for method in METHODS if context.wants(method, dataset)]
-        if dataset not in COLUMNS[context.scale]:
+        if dataset not in columns:
             for method in methods:
                 reason = f"{dataset} is not bundled; use --scale laptop"
                 context.not_run(method, dataset, ERROR, reason)
         elif methods:
-            _measure(context, methods, dataset, COLUMNS[context.scale][dataset])
+            _measure(context, methods, dataset, columns[dataset])

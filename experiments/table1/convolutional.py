@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from convcp.models.networks import NETWORKS
 from convcp.plots import plot_filters
 from convcp.training.storage import read_arrays
-from experiments.framework import Context
-from experiments.setups import CIFAR, ERROR, FULL, MNIST, Setup
+from experiments.framework import ERROR, Context
+from experiments.setups import CIFAR, MNIST, SAMPLE, Setup
 from experiments.trained import trained_readout, trained_stack
 
 
@@ -69,15 +69,14 @@ def _measure(context: Context, method: str, dataset: str, setup: Setup, seeds: l
             f"{setup.stack_protocol}. In the second stage, red, green and blue each stand for a "
             "third of the input channels. Filters that look like noise have seldom or never won."
         )
-        context.figure(_filters_figure(setup, stack_file), caption, name=f"filters_{setup.data}")
+        context.figure(_filters_figure(setup, stack_file), caption, f"filters_{job.data.name}")
 
 
-def run(context: Context) -> None:
+def run(context: Context, quick: Setup = SAMPLE) -> None:
+    """`quick` stands in for MNIST at the quick scale."""
     for setup, runs in RUNS.items():
         dataset, is_quick = setup.column, context.scale == "quick"
-        used, seeds = (
-            (FULL["quick"], context.seeds(1)) if is_quick else (setup, context.seeds(runs))
-        )
+        used, seeds = (quick, context.seeds(1)) if is_quick else (setup, context.seeds(runs))
         for method in (BASELINE, OURS, *CONTROLS):
             is_wide = CONTROLS.get(method, Row()).wide
             if not context.wants(method, dataset) or (is_wide and setup is not MNIST):

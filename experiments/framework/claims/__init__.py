@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from experiments.framework.catalogue import Section
 from experiments.framework.claims import core, poster
 from experiments.framework.claims.evidence import Evidence, Verdict
-from experiments.framework.experiment import Section
 from experiments.framework.results import Results
 
 CLAIMS = {"poster_": poster.CLAIMS, "core_": core.CLAIMS}  # by the section's prefix

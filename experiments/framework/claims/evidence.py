@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from experiments.framework.experiment import SCALES, section_of
+from experiments.framework.catalogue import SCALES, is_full_size
 from experiments.framework.results import Results, Row
 
 REPRODUCED, NOT_REPRODUCED, NOT_RUN = "reproduced", "not reproduced", "not run"
@@ -21,7 +21,7 @@ class Evidence:
     def rows(self, experiment: str) -> list[Row]:
         """The measurements on full data, at the largest scale that has each."""
         found = self.results[experiment].rows if experiment in self.results else []
-        scales = SCALES if section_of(experiment).full_size_when_quick else SCALES[1:]
+        scales = [scale for scale in SCALES if is_full_size(experiment, scale)]
         rows = (row for scale in scales for row in found if row.scale == scale)
         return list({row.cell: row for row in rows if row.measured is not None}.values())
 

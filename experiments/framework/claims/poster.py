@@ -2,10 +2,11 @@
 
 from functools import partial
 
+from experiments.framework.claims.criteria import ALLOWED_RISE, clear_falls, survives_pruning
 from experiments.framework.claims.evidence import Claim, Evidence, NotRun
-from experiments.framework.results import Row
+from experiments.framework.results import ERROR, Row
 
-TABLE, ERROR = "poster_table1", "test error (%)"
+TABLE = "poster_table1"
 IMAGENET_ERRORS = ("top-1 error (%)", "top-5 error (%)")
 RIVALS = ("DTP, parallel, LC", "SDTP, parallel, LC", "FA, LC")
 METHODS = ("Baseline", "Ours", *RIVALS)
@@ -112,16 +113,17 @@ def _weak_filters_stay_noise(e: Evidence) -> tuple[bool, str]:
 
 def _more_filters_help(e: Evidence) -> tuple[bool, str]:
     widths = ("36 filters", "144 filters", "544 filters")
-    errors = [e.value("study_filter_count", "Learned filters", width, ERROR) for width in widths]
-    texts = (f"{error:.2f} with {width}" for error, width in zip(errors, widths, strict=True))
-    return errors[0] > errors[1] > errors[2], ", ".join(texts)
+    rows = [e.row("study_filter_count", "Learned filters", width, ERROR) for width in widths]
+    texts = (f"{row.measured:.2f} with {row.dataset}" for row in rows)
+    return all(clear_falls(row.values for row in rows)), ", ".join(texts)
 
 
 def _most_filters_are_redundant(e: Evidence) -> tuple[bool, str]:
     whole, quarter = (
-        e.value("study_pruning", "Learned filters", f"{count} kept", ERROR) for count in (512, 128)
+        e.row("study_pruning", "Learned filters", f"{count} kept", ERROR) for count in (512, 128)
     )
-    return quarter <= whole + 0.25, f"{quarter:.2f} against {whole:.2f}"
+    text = f"{quarter.measured:.2f} against {whole.measured:.2f}"
+    return survives_pruning(whole.values, quarter.values), text
 
 
 def _untested(e: Evidence) -> tuple[bool, str]:
@@ -170,12 +172,12 @@ CLAIMS = (
     ),
     Claim(
         "More filters work better",
-        "The mean error on MNIST falls at both widenings",
+        "The error on MNIST falls at both widenings, by a paired t-test over the seeds",
         _more_filters_help,
     ),
     Claim(
         "Most filters are redundant for one task",
-        "A quarter of the last stage comes within 0.25 points of the whole, on MNIST",
+        f"A quarter of the last stage comes within {ALLOWED_RISE} points of the whole, on MNIST",
         _most_filters_are_redundant,
     ),
     Claim("The filters are independent of the task", "None", _untested),
