@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,18 +9,23 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from corerbf.geometry import Frame
 from corerbf.history import History, Snapshot
 from corerbf.learners import NO_LABELS, Hyperparameters, Learner
-
-COUNT = Interval(Integral, 1, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-FRACTION = Interval(Real, 0, 1, closed="right")
+from corerbf.parameters import (
+    BOOLEAN,
+    COUNT,
+    FRACTION,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    RANDOM_STATE,
+    Values,
+    one_of,
+)
 
 
 class UnitShortageWarning(ConvergenceWarning):
@@ -57,19 +61,19 @@ class CoReEstimator(BaseEstimator):
     """Subclasses name, for each `rule`, its learner and its defaults."""
 
     _rules: ClassVar[dict[str, tuple[type[Learner], dict[str, float]]]]
-    _parameter_constraints: ClassVar[dict] = {
-        "rule": [StrOptions({"refined", "paper"})],
-        "n_units": [COUNT, None],
-        "epochs": [COUNT, None],
-        "threshold": [FRACTION, None],
-        "prune_threshold": [NOT_NEGATIVE, None],
-        "width": [POSITIVE, None],
-        "center_rate": [NOT_NEGATIVE, None],
-        "width_rate": [NOT_NEGATIVE, None],
-        "suppression": [NOT_NEGATIVE, None],
-        "sharpness": [POSITIVE, None],
-        "keep_history": ["boolean"],
-        "random_state": ["random_state"],
+    _allowed: ClassVar[dict[str, Values]] = {
+        "rule": one_of("refined", "paper"),
+        "n_units": COUNT | NONE,
+        "epochs": COUNT | NONE,
+        "threshold": FRACTION | NONE,
+        "prune_threshold": NOT_NEGATIVE | NONE,
+        "width": POSITIVE | NONE,
+        "center_rate": NOT_NEGATIVE | NONE,
+        "width_rate": NOT_NEGATIVE | NONE,
+        "suppression": NOT_NEGATIVE | NONE,
+        "sharpness": POSITIVE | NONE,
+        "keep_history": BOOLEAN,
+        "random_state": RANDOM_STATE,
     }
 
     def __sklearn_is_fitted__(self) -> bool:

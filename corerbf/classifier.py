@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import validate_data
 
-from corerbf.base import FRACTION, POSITIVE, CoReEstimator, labelled_rows, new_rows
+from corerbf.base import CoReEstimator, labelled_rows, new_rows
 from corerbf.geometry import chunks, responses
 from corerbf.learners import CodebookLearner, PaperLearner
 from corerbf.output import RIDGE, descend, fit_temperature, least_squares, reduce_problem
+from corerbf.parameters import FRACTION, POSITIVE, check_parameters, one_of
 
 REFINED = {"threshold": 0.9999, "prune_threshold": 2.0, "suppression": 0.1, "width": 1.0}
 # The values that reproduce the paper's Table 1, relative to the spread of Iris.
@@ -78,11 +78,11 @@ class CoReRBFClassifier(ClassifierMixin, CoReEstimator):
     """
 
     _rules: ClassVar[dict] = {"refined": (CodebookLearner, REFINED), "paper": (PaperLearner, PAPER)}
-    _parameter_constraints: ClassVar[dict] = {
-        **CoReEstimator._parameter_constraints,
-        "output": [StrOptions({"least_squares", "gradient_descent"})],
-        "output_rate": [FRACTION],
-        "ridge": [POSITIVE],
+    _allowed: ClassVar[dict] = {
+        **CoReEstimator._allowed,
+        "output": one_of("least_squares", "gradient_descent"),
+        "output_rate": FRACTION,
+        "ridge": POSITIVE,
     }
 
     def __init__(
@@ -122,7 +122,7 @@ class CoReRBFClassifier(ClassifierMixin, CoReEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, X_unlabeled: ArrayLike | None = None) -> Self:
         """Learn the units from X and `X_unlabeled`, and the output layer from X and y."""
-        self._validate_params()
+        check_parameters(self, self._allowed)
         rows, classes, labels = labelled_rows(self, X, y)
         if X_unlabeled is not None:
             more = validate_data(

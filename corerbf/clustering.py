@@ -5,14 +5,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClusterMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
-from corerbf.base import COUNT, CoReEstimator, new_rows
+from corerbf.base import CoReEstimator, new_rows
 from corerbf.cluster_learner import ClusterLearner
 from corerbf.geometry import nearest_center, responses
 from corerbf.learners import Learner, PaperLearner
+from corerbf.parameters import COUNT, check_parameters
 
 REFINED = {"threshold": 0.95, "prune_threshold": 3.6, "suppression": 1.0}
 # The values that reproduce the paper's Figure 2, relative to the spread of its data.
@@ -26,9 +27,7 @@ PAPER = {
 }
 
 
-class CoReClustering(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, CoReEstimator
-):
+class CoReClustering(TransformerMixin, ClusterMixin, CoReEstimator):
     """Finds compact clusters, and how many there are, by competitive repetition suppression.
 
     Arguments left None take the rule's defaults, none of which depends on the data's origin
@@ -72,9 +71,9 @@ class CoReClustering(
     """
 
     _rules: ClassVar[dict] = {"refined": (ClusterLearner, REFINED), "paper": (PaperLearner, PAPER)}
-    _parameter_constraints: ClassVar[dict] = {
-        **CoReEstimator._parameter_constraints,
-        "max_units": [COUNT],
+    _allowed: ClassVar[dict] = {
+        **CoReEstimator._allowed,
+        "max_units": COUNT,
     }
 
     def __init__(
@@ -110,7 +109,7 @@ class CoReClustering(
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn the units from scratch. `y` is ignored."""
-        self._validate_params()
+        check_parameters(self, self._allowed)
         rows = validate_data(self, X, dtype=np.float64)
         learner, patterns = self._start(rows, max_units=self.max_units)
         self._learner = learner
@@ -126,7 +125,7 @@ class CoReClustering(
 
     def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
         """Run one epoch over these rows, carrying on from any earlier call or `fit`."""
-        self._validate_params()
+        check_parameters(self, self._allowed)
         first = not self.__sklearn_is_fitted__()
         rows = validate_data(self, X, dtype=np.float64, reset=first)
         if first:
@@ -158,6 +157,13 @@ class CoReClustering(
         layer = self._learner.layer
         return responses(self._frame.enter(rows), layer.centers, layer.widths)
 
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Names for the columns of `transform`: coreclustering0, coreclustering1 and so on."""
+        # Called for its checks: that we are fitted, and on these features.
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{unit}" for unit in range(self.n_units_)], dtype=object)
+
     def _start(self, X: np.ndarray, **extra: Any) -> tuple[Learner, np.ndarray]:
         learner, patterns = super()._start(X, **extra)
         self._n_alike = 0 if patterns.any() else len(X)
@@ -166,5 +172,5 @@ class CoReClustering(
     def _publish(self, patterns: np.ndarray) -> Self:
         _, self.cluster_centers_, self.widths_, self.relevance_ = self._snapshot(self._learner)
         self.labels_ = nearest_center(patterns, self._learner.layer.centers)
-        self._n_features_out, self._is_fitted = self.n_units_, True
+        self._is_fitted = True
         return self

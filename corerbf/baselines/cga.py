@@ -1,13 +1,13 @@
 """CGA-RBF (de Castro, Hruschka and Campello 2004): centres from a genetic search."""
 
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.utils._param_validation import Interval
 
-from corerbf.base import COUNT
 from corerbf.baselines.fixed import LeastSquaresRBF
+from corerbf.parameters import COUNT, number
 
 # The silhouette takes all pairs of rows, so a larger class is searched on a sample.
 MOST_ROWS = 1000
@@ -99,11 +99,11 @@ class CGARBFClassifier(LeastSquaresRBF):
     `max_clusters` clusters. `width` is σ, by default the rows' median distance from their median.
     """
 
-    _parameter_constraints: ClassVar[dict] = {
-        **LeastSquaresRBF._parameter_constraints,
-        "population_size": [COUNT],
-        "generations": [COUNT],
-        "max_clusters": [Interval(COUNT.type, 2, None, closed="left")],
+    _allowed: ClassVar[dict] = {
+        **LeastSquaresRBF._allowed,
+        "population_size": COUNT,
+        "generations": COUNT,
+        "max_clusters": number("an integer of at least 2", lambda v: v >= 2, Integral),
     }
 
     def __init__(

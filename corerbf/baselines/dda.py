@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,10 +10,12 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval
 
-from corerbf.base import COUNT, labelled_rows, new_rows
+from corerbf.base import labelled_rows, new_rows
 from corerbf.geometry import FARTHEST, RESOLUTION, Frame, chunks
+from corerbf.parameters import COUNT, check_parameters, number
+
+RESPONSE = number("a number in (0, 1)", lambda v: 0 < v < 1)
 
 
 class RBFDDAClassifier(ClassifierMixin, BaseEstimator):
@@ -25,10 +26,10 @@ class RBFDDAClassifier(ClassifierMixin, BaseEstimator):
     After `fit`: `centers_`, `widths_`, `weights_`, `unit_classes_`, `n_units_`, `n_iter_`.
     """
 
-    _parameter_constraints: ClassVar[dict] = {
-        "theta_plus": [Interval(Real, 0, 1, closed="neither")],
-        "theta_minus": [Interval(Real, 0, 1, closed="neither")],
-        "max_epochs": [COUNT],
+    _allowed: ClassVar[dict] = {
+        "theta_plus": RESPONSE,
+        "theta_minus": RESPONSE,
+        "max_epochs": COUNT,
     }
 
     def __init__(
@@ -39,7 +40,7 @@ class RBFDDAClassifier(ClassifierMixin, BaseEstimator):
         self.max_epochs = max_epochs
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._validate_params()
+        check_parameters(self, self._allowed)
         if self.theta_minus > self.theta_plus:
             raise ValueError(
                 f"theta_minus={self.theta_minus} must not exceed theta_plus={self.theta_plus}."

@@ -6,20 +6,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
-from sklearn.utils._param_validation import StrOptions
 
-from corerbf.base import COUNT, POSITIVE, generator, labelled_rows, new_rows
+from corerbf.base import generator, labelled_rows, new_rows
 from corerbf.geometry import Frame, chunks, distinct_rows, responses
 from corerbf.output import RIDGE, least_squares, reduce_problem
+from corerbf.parameters import (
+    BOOLEAN,
+    COUNT,
+    NONE,
+    POSITIVE,
+    RANDOM_STATE,
+    check_parameters,
+    one_of,
+)
 
 
 class LeastSquaresRBF(ClassifierMixin, BaseEstimator):
     """Units of one width under CoRe-RBF's output layer. Subclasses choose the centres."""
 
-    _parameter_constraints: ClassVar[dict] = {
-        "width": [POSITIVE, None],
-        "bias": ["boolean"],
-        "random_state": ["random_state"],
+    _allowed: ClassVar[dict] = {
+        "width": POSITIVE | NONE,
+        "bias": BOOLEAN,
+        "random_state": RANDOM_STATE,
     }
 
     def _choose_centers(
@@ -28,7 +36,7 @@ class LeastSquaresRBF(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self._validate_params()
+        check_parameters(self, self._allowed)
         rows, self.classes_, labels = labelled_rows(self, X, y)
         self._frame = Frame.of(rows)
         patterns = self._frame.enter(rows)
@@ -54,10 +62,10 @@ class FixedCentersRBFClassifier(LeastSquaresRBF):
     `width` is σ, by default the rows' median distance from their median.
     """
 
-    _parameter_constraints: ClassVar[dict] = {
-        **LeastSquaresRBF._parameter_constraints,
-        "n_units": [COUNT],
-        "centers": [StrOptions({"kmeans", "random"})],
+    _allowed: ClassVar[dict] = {
+        **LeastSquaresRBF._allowed,
+        "n_units": COUNT,
+        "centers": one_of("kmeans", "random"),
     }
 
     def __init__(

@@ -1,17 +1,16 @@
 """Rival penalised competitive learning (Xu, Krzyzak and Oja 1993)."""
 
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
-from corerbf.base import COUNT, FRACTION, generator, new_rows
+from corerbf.base import generator, new_rows
 from corerbf.geometry import Frame, nearest_center
+from corerbf.parameters import COUNT, FRACTION, RANDOM_STATE, check_parameters, number
 from corerbf.rule import measure
 
 
@@ -47,12 +46,12 @@ class RPCL(ClusterMixin, BaseEstimator):
     each row's nearest among them.
     """
 
-    _parameter_constraints: ClassVar[dict] = {
-        "n_units": [COUNT],
-        "epochs": [COUNT],
-        "rate": [FRACTION],
-        "rival_rate": [Interval(Real, 0, 1, closed="both")],
-        "random_state": ["random_state"],
+    _allowed: ClassVar[dict] = {
+        "n_units": COUNT,
+        "epochs": COUNT,
+        "rate": FRACTION,
+        "rival_rate": number("a number in [0, 1]", lambda v: 0 <= v <= 1),
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(
@@ -71,7 +70,7 @@ class RPCL(ClusterMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        self._validate_params()
+        check_parameters(self, self._allowed)
         rows = validate_data(self, X, dtype=np.float64)
         self._frame = Frame.of(rows)
         patterns, rng = self._frame.enter(rows), generator(self.random_state)

@@ -1,6 +1,7 @@
 """What all the estimators promise as scikit-learn estimators."""
 
 import pickle
+import re
 import subprocess
 import sys
 
@@ -98,6 +99,23 @@ def test_each_bad_parameter_is_named(estimator):
 
 
 @pytest.mark.parametrize(
+    ("name", "value", "takes"),
+    [
+        ("rule", ["paper"], "'refined' or 'paper'"),
+        ("n_units", 2.0, "an integer of at least 1, or None"),
+        ("threshold", np.nan, "a number in (0, 1], or None"),
+        ("ridge", np.inf, "a finite number above 0"),
+        ("ridge", None, "a finite number above 0"),
+        ("keep_history", 1, "True or False"),
+        ("random_state", 2**32, "an integer from 0 to 2**32 - 1"),
+    ],
+)
+def test_a_refusal_says_what_the_parameter_takes(name, value, takes):
+    with pytest.raises(ValueError, match=f"'{name}' .* must be {re.escape(takes)}"):
+        CoReRBFClassifier(**{name: value}).fit(X, Y)
+
+
+@pytest.mark.parametrize(
     ("model", "message"),
     [
         (CoReClustering(width=1), "width=1 has no use"),
@@ -125,6 +143,10 @@ def test_clustering_feeds_a_pipeline_and_names_its_columns():
     pipeline = make_pipeline(CoReClustering(random_state=0), LogisticRegression())
     assert pipeline.set_output(transform="pandas").fit(frame, Y == 0).score(frame, Y == 0) == 1
     assert list(pipeline[0].transform(frame)) == ["coreclustering0", "coreclustering1"]
+    with pytest.raises(ValueError, match="input_features"):
+        pipeline[0].get_feature_names_out(list("abcd"))
+    with pytest.raises(NotFittedError):
+        CoReClustering().get_feature_names_out()
 
 
 def test_a_pickled_stream_carries_on():
