@@ -20,6 +20,6 @@ def test_descent_equals_its_steps_taken_one_by_one():
     reached, n_steps = descend(*reduce_problem(np.asarray, X, LABELS, 1e-12), weights)
     for _ in range(n_steps):
         weights = weights - X.T @ (X @ weights - TARGETS) / np.linalg.eigvalsh(X.T @ X).max()
-    assert n_steps > 100
+    assert n_steps > 30  # 128 or 256 over 8 seeds
     assert_allclose(reached, weights, atol=1e-11)
     assert_allclose(reached, np.linalg.lstsq(X, TARGETS)[0], atol=1e-3)

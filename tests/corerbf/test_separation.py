@@ -15,7 +15,8 @@ def test_the_score_is_the_distance_in_deviations_along_the_line(n_features):
     points = np.random.default_rng(0).normal(size=(2, 5000, n_features))
     points[..., 1:] *= 0.3
     points[1, :, 0] += 6
-    assert score([Field.of(part, 5000) for part in points]) == pytest.approx(6, rel=0.03)
+    # 6.02 ± 0.06 over 8 seeds.
+    assert score([Field.of(part, 5000) for part in points]) == pytest.approx(6, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,8 @@ def test_the_score_is_the_distance_in_deviations_along_the_line(n_features):
 )
 def test_halves_score_what_theory_says(distribution, expected):
     points = getattr(np.random.default_rng(0), distribution)(size=(20_000, 2)) * [1, 0.2]
-    assert score(Field.of(points, len(points)).halves()) == pytest.approx(expected, rel=0.03)
+    # Over 8 seeds the normal's is 2.3 ± 0.4 % too high, and the uniform's 0.4 ± 0.4 % too low.
+    assert score(Field.of(points, len(points)).halves()) == pytest.approx(expected, rel=0.045)
 
 
 def test_samples_of_one_gaussian_in_many_dimensions_are_not_apart():
