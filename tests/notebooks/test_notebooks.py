@@ -48,8 +48,9 @@ def test_it_is_stored_as_one_clean_run(name):
 def test_own_data(tmp_path):
     notebook = executed("own_data", OWN_DATA, tmp_path)
     pictures, series, video, on_pixels, on_features = numbers(notebook, r"accuracy (\S+)")
-    assert min(pictures, series, video) > 0.8
-    assert on_features > on_pixels
+    assert min(pictures, series) > 0.85  # 0.910 ± 0.004 and 0.999 ± 0.004 over 8 seeds
+    assert video > 0.6  # 0.84 ± 0.04; guessing gives 0.25
+    assert on_features > on_pixels  # by 0.12 ± 0.03
 
 
 def test_core_learning(tmp_path):
