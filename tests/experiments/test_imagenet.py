@@ -2,6 +2,7 @@ import json
 import re
 import shlex
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,23 +10,26 @@ from PIL import Image
 
 from convcp.baselines import networks
 from convcp.models.networks import NETWORKS
+from experiments import poster_table1
 from experiments.__main__ import main
 from experiments.table1 import imagenet
+
+BATCHES = {"competitive_batch": 2, "readout_batch": 2, "rule_batch": 2}
+SMALL = imagenet.Plan(1, 1, 1, network=NETWORKS["alex_cp"].narrowed(32), **BATCHES)
 
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
     """Runs the ImageNet column with small networks, and gives its rows by data set and method."""
     monkeypatch.setenv("CONVCP_DATA", str(tmp_path))
-    monkeypatch.setitem(NETWORKS, "alex_cp", NETWORKS["alex_cp"].narrowed(32))
     small = replace(networks.NETWORKS["imagenet"], local=((9, 2, 9), (5, 2, 5)))
-    monkeypatch.setitem(networks.NETWORKS, "imagenet", small)
-    for name in ("SHORT", "PUBLISHED"):
-        monkeypatch.setattr(imagenet, name, imagenet.Plan(1, 1, 1))
-    for name in ("COMPETITIVE_BATCH", "READOUT_BATCH", "RULE_BATCH"):
-        monkeypatch.setattr(imagenet, name, 2)
+    monkeypatch.setitem(networks.NETWORKS, "imagenet", small)  # `train` takes it by its name
 
-    def run(flags):
+    def run(flags, signature=imagenet.SIGNATURE):
+        # Through the command, since its flags are under test too.
+        part = partial(imagenet.run, plan=SMALL, signature=signature)
+        shortened = replace(poster_table1.EXPERIMENT, run=part)
+        monkeypatch.setattr(poster_table1, "EXPERIMENT", shortened)
         words = ["poster_table1", "--dataset", "imagenet", *shlex.split(flags)]
         assert not main([*words, "--out", str(tmp_path / "out")])
         rows = json.loads((tmp_path / "out/poster_table1.json").read_text())["rows"]
@@ -57,14 +61,12 @@ def test_another_folder_never_fills_the_imagenet_column(table, tmp_path):
 
 @pytest.mark.parametrize(("side", "is_real"), [(256, True), (64, False)])
 def test_the_command_in_a_reason_fills_its_cell_from_full_size_pictures_alone(
-    table, tmp_path, monkeypatch, side, is_real
+    table, tmp_path, side, is_real
 ):
-    for name in ("CLASSES", "TEST_PICTURES", "LEAST_TRAINING_PICTURES"):
-        monkeypatch.setattr(imagenet, name, 2)
     lay_out(tmp_path / "copy", side)
     reason = table("")["ImageNet", "FA, LC"]["reason"]
     flags = re.search("poster_table1 (.*) DIR", reason)[1]
-    rows = table(f"{flags} {tmp_path / 'copy'} --method fa")
+    rows = table(f"{flags} {tmp_path / 'copy'} --method fa", imagenet.Signature(2, 2, 2))
     measured = {
         cell: row["comparable"] for cell, row in rows.items() if row["measured"] is not None
     }
@@ -72,9 +74,8 @@ def test_the_command_in_a_reason_fills_its_cell_from_full_size_pictures_alone(
 
 
 @pytest.mark.parametrize("scale", ["quick", "laptop"])
-def test_a_scale_too_small_for_imagenet_says_so(table, tmp_path, monkeypatch, capsys, scale):
-    monkeypatch.setattr(imagenet, "_is_imagenet", lambda parts, size: True)
+def test_a_scale_too_small_for_imagenet_says_so(table, tmp_path, capsys, scale):
     lay_out(tmp_path / "copy", 8)
-    rows = table(f"--scale {scale} --imagenet {tmp_path / 'copy'}")
+    rows = table(f"--scale {scale} --imagenet {tmp_path / 'copy'}", imagenet.Signature(2, 2, 2, 8))
     assert all(row["measured"] is None for row in rows.values())
     assert re.search("copy.*; use --scale", capsys.readouterr().out)

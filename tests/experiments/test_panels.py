@@ -1,47 +1,43 @@
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from matplotlib.figure import Figure
 
 from convcp.models.networks import NETWORKS
 from convcp.training.backends import build_stack, make_backend
 from experiments import poster_networks, setups
-from experiments.__main__ import main
 from experiments.framework import Context
 from experiments.panels.filters import Filters
 
 
-def test_the_panels_share_their_runs_and_name_their_data(tmp_path, monkeypatch, small_quick_scale):
+def test_the_panels_share_their_runs_and_name_their_data(reproduce, tmp_path, small_panels):
     titles = []
 
-    def save(figure, file, **options):
-        titles.append(" ".join([figure.get_suptitle(), *(ax.get_title() for ax in figure.axes)]))
+    def run(name):
+        results, figures = reproduce(name, panels=small_panels)
+        for figure in figures.values():
+            titles.append(" ".join([figure.get_suptitle(), *(a.get_title() for a in figure.axes)]))
+        return results | {"figures": set(figures)}
 
-    monkeypatch.setattr(Figure, "savefig", save)
     singly = ["poster_learning_curves", "poster_filters", "poster_winner_ratio"]
-    assert not main([*singly, "--out", str(tmp_path)])
+    curves, filters, ratios = map(run, singly)
     runs = {path: path.stat().st_mtime_ns for path in tmp_path.glob("work/*/*.json")}
-    assert not main(["poster_panels", "--out", str(tmp_path)])
+    run("poster_panels")
 
     assert runs == {path: path.stat().st_mtime_ns for path in tmp_path.glob("work/*/*.json")}
     assert all("MNIST sample" in title for title in titles)
     assert all(f"({letter})" in titles[-1] for letter in "abcdef")
-    curves, filters, ratios = (
-        json.loads((tmp_path / f"{name}.json").read_text(encoding="utf-8")) for name in singly
-    )
     assert {row["method"] for row in curves["rows"]} == {"Ours", "Baseline", "Untrained filters"}
-    assert {*"bcef", "pixels"} <= {figure["name"] for figure in filters["figures"]}
+    assert {*"bcef", "pixels"} <= filters["figures"]
     assert len({row["method"] for row in ratios["rows"]}) == 5
     assert len({row["measured"] for row in ratios["rows"]}) > 4
     assert not any(row["comparable"] for each in (curves, filters, ratios) for row in each["rows"])
 
 
 @pytest.mark.parametrize("backend", ["kernels", "graph"])
-def test_filters_that_ever_won_are_those_that_the_rule_counted(tmp_path, backend):
+def test_filters_that_ever_won_are_those_that_the_rule_counted(tmp_path, backend, seed):
     setup = replace(setups.SAMPLE, network=NETWORKS["mnist_cp"].without_conscience())
-    job = replace(setup.job(Context("poster_filters", None, tmp_path), 0), backend=backend)
+    job = replace(setup.job(Context("poster_filters", tmp_path), seed), backend=backend)
     learner, counts = make_backend(job, build_stack(job, None)[0]), []
     for start in range(6):
         x = job.data.scale(job.data.x_train[start : start + 1])

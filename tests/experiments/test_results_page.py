@@ -7,7 +7,7 @@ import pytest
 
 from convcp.errors import InputError
 from experiments import results_page
-from experiments.framework.experiment import experiment_names
+from experiments.framework.catalogue import experiment_names
 from experiments.framework.results import read_results, write_results
 
 ROOT = Path(__file__).parents[2]

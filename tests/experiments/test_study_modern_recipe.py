@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from itertools import pairwise
 
@@ -7,7 +6,6 @@ import numpy as np
 from convcp.models.modern import modern_network
 from convcp.models.networks import NETWORKS
 from experiments import study_modern_recipe as study
-from experiments.__main__ import main
 
 
 def test_the_changes_lead_from_the_posters_network_to_the_modern_one():
@@ -18,24 +16,20 @@ def test_the_changes_lead_from_the_posters_network_to_the_modern_one():
     assert all(before.stages != after.stages for before, after in pairwise(networks))
 
 
-def test_only_the_final_row_sees_the_test_set(tmp_path, monkeypatch):
-    short = replace(study.QUICK, trained=80, held=60, poster_iterations=5, iterations=1, filters=32)
-    monkeypatch.setattr(study, "QUICK", short)
+def test_only_the_final_row_sees_the_test_set(reproduce, few_digits, monkeypatch):
+    # No argument shortens the whitening or a step.
     monkeypatch.setattr("convcp.training.layerwise.SAMPLE_PATCHES", 1000)
     monkeypatch.setattr("convcp.training.layerwise.PATCHES", 256)
-    monkeypatch.setattr("convcp.training.layerwise.ITERATIONS", 1)
-    data = study._dataset("mnist-sample").subset(140)
-    wrong = (data.t_test[:60] + 1) % 10
-    spoiled = replace(data, x_test=data.x_test[:60], t_test=wrong)
-    monkeypatch.setattr(study, "_dataset", lambda name: spoiled)
+    spoiled = few_digits(140, 60, test_labels=lambda labels: (labels + 1) % 10)
+    schedule = {"poster_iterations": 5, "iterations": 1, "final_iterations": 1}
+    short = replace(study.QUICK, data=spoiled, trained=80, held=60, filters=32, **schedule)
 
-    assert not main(["study_modern_recipe", "--out", str(tmp_path)])
+    results, figures = reproduce("study_modern_recipe", quick=short)
 
-    results = json.loads((tmp_path / "study_modern_recipe.json").read_text())
     errors = {r["method"]: r["measured"] for r in results["rows"] if r["dataset"] == "MNIST"}
     assert list(errors) == [*study.HELD_ROWS, study.FINAL]
-    assert errors[study.FINAL] > 90
-    assert errors[study.WIDE] < 30
-    assert np.median(list(errors.values())) < 50
+    assert errors[study.FINAL] > 90  # 99.0 ± 0.9 over five seeds
+    assert errors[study.WIDE] < 30  # 20.0 ± 1.2
+    assert np.median(list(errors.values())) < 50  # 25.7 ± 3.6
     assert len(results["findings"]) == 1
-    assert (tmp_path / "study_modern_recipe_steps_quick.png").exists()
+    figures["steps"].draw_without_rendering()

@@ -1,10 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from experiments import study_filter_count
 from experiments.framework import markdown
+from experiments.framework.catalogue import SECTIONS
 from experiments.framework.claims import verdicts
-from experiments.framework.experiment import SECTIONS
 from experiments.framework.results import Results, Row
 
 OURS = Row(
@@ -43,6 +45,23 @@ def test_a_cell_is_judged_by_its_tolerance_and_only_on_the_published_schedule(ch
 def test_the_largest_scale_that_measured_a_cell_decides():
     assert outcome(replace(OURS, scale="paper", measured=9.0), OURS) == "not reproduced"
     assert outcome(replace(OURS, scale="paper", measured=None), OURS) == "reproduced"
+
+
+@pytest.mark.parametrize(
+    ("widest", "answer", "expected"),
+    [([1.0, 1.1, 0.9], "Yes", "reproduced"), ([1.0, 2.5, 2.2], "Partly", "not reproduced")],
+)
+def test_a_studys_answer_is_the_claims_verdict(widest, answer, expected):
+    errors = {36: [5.0, 5.1, 5.2], 144: [2.0, 2.1, 1.9], 544: widest}  # all the means fall
+    cell = replace(OURS, method="Learned filters")
+    rows = [
+        replace(cell, dataset=f"{width} filters", values=runs, measured=np.mean(runs))
+        for width, runs in errors.items()
+    ]
+    judged = verdicts(SECTIONS[0], [Results("study_filter_count", "", rows=rows)])
+    assert [v.outcome for v in judged if v.claim.text == "More filters work better"] == [expected]
+    curves = dict.fromkeys(("Learned filters", "Untrained filters"), np.array([*errors.values()]).T)
+    assert study_filter_count.verdict(list(errors), curves).startswith(answer)
 
 
 def test_without_results_nothing_is_reproduced():

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 ALL_CELLS = """
-for method in context.experiment.methods:
-    for dataset in context.experiment.datasets:
+for method in context.methods:
+    for dataset in context.datasets:
         if context.wants(method, dataset):
             record(context.seed, method, dataset)
 """

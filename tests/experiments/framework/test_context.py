@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -43,13 +44,32 @@ def test_simultaneous_runs_lose_no_row(lab):
             context.measured(str(context.seed), "Toy", metric, 1, protocol="", comparable=False)
 
     experiment = Experiment("Title", "", "1 s", record_five)
-    contexts = [Context("core_a", experiment, lab.out, seed=seed) for seed in range(4)]
+    contexts = [Context("core_a", lab.out, seed=seed) for seed in range(4)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(Context.run, contexts))
+        list(pool.map(experiment.perform, contexts))
     assert len(lab.stored("core_a")["rows"]) == 20
 
 
-@pytest.mark.parametrize("content", ['{"version": 1, "ro', "[]", '{"version": 2}'])
+def stored(**changes):
+    parts = dict.fromkeys(("rows", "figures", "findings", "replaced_rows"), [])
+    whole = {"version": 1, "name": "poster_a", "title": "", "description": "", "failures": {}}
+    return json.dumps(whole | parts | changes)
+
+
+CELL = {"method": "Ours", "dataset": "MNIST", "metric": "units", "scale": "quick"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"version": 1, "ro',
+        "[]",
+        '{"version": 2}',
+        '{"version": 1, "name": "poster_a", "title": "lacks its rows"}',
+        stored(rows=[CELL | {"measured": "many"}]),
+        stored(rows=[CELL | {"unknown": 1}]),
+    ],
+)
 def test_an_unreadable_file_is_named_and_left_alone(lab, capsys, content):
     lab.add("poster_a", "record(1)")
     lab.add("core_b", "record(5.75)")
