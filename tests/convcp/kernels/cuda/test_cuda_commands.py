@@ -74,7 +74,9 @@ def assert_same_weights(folder, other, tolerance=1e-5):
 def test_training_ends_as_on_the_cpu(convcp, line, backend):
     convcp(f"{line} -O cpu")
     assert f"with the {backend} on GPU" in convcp(f"{line} {GPU} -O gpu")
-    assert_same_weights("gpu", "cpu", 1e-3 if "--converge" in line else 1e-5)
+    # From patches, 2 seeds of 6 end 8e-5 apart. The step itself moves weights by over 2e-3.
+    tolerance = 1e-3 if "--converge" in line else 4e-4 if "--start data" in line else 1e-5
+    assert_same_weights("gpu", "cpu", tolerance)
 
 
 @pytest.mark.parametrize("backend", ["kernels", "graph"])
