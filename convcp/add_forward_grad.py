@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import chainer
 
-from convcp.functions.convolution_2d_cp import Competition
+from convcp.functions.convolution_2d_cp import Competition, Join, PatchSums, dense_patch_sums
+from convcp.models.description import winner_takes_all
 
 
 def _producers(function: chainer.FunctionNode) -> list[chainer.FunctionNode]:
@@ -32,11 +33,28 @@ def _last_to_first(last: chainer.FunctionNode) -> Iterator[chainer.FunctionNode]
                 ready.append(producer)
 
 
-def forward_grad(self: chainer.Variable, rho: float = 1e-3, decay: float = 0.5) -> None:
+def patch_sums_for(layer: Competition, output: chainer.Variable) -> PatchSums:
+    """On a GPU, with one learner at each position, a kernel adds only the winners' patches."""
+    is_on_gpu = isinstance(output.array, chainer.backends.cuda.ndarray)
+    if is_on_gpu and layer.inputs[1].dtype == "float32" and layer.rule is winner_takes_all:
+        from convcp.kernels.cuda.update import patch_sums  # needs CuPy
+
+        return patch_sums
+    return dense_patch_sums
+
+
+def forward_grad(
+    self: chainer.Variable,
+    rho: float = 1e-3,
+    decay: float = 0.5,
+    step: int = 0,
+    join: Join | None = None,
+) -> None:
     """Add the competitive gradients to every competitive layer that led to this variable.
 
     The k-th such layer, counted from 0 at the output, learns at `decay ** k` of the full rate.
-    A step is: forward, `cleargrads`, `forward_grad`, `update`, `norm`.
+    A step is: forward, `cleargrads`, `forward_grad`, `update`, `norm`. Rules that ask for
+    the number of the `step` get it.
     """
     if self.creator_node is None:
         raise ValueError(
@@ -47,7 +65,7 @@ def forward_grad(self: chainer.Variable, rho: float = 1e-3, decay: float = 0.5) 
     layers = [f for f in functions if isinstance(f, Competition) and f.with_frad]
     with chainer.using_device(self.device):
         for k, layer in enumerate(layers):
-            layer.add_gradients(rho, decay**k)
+            layer.add_gradients(rho, decay**k, step, patch_sums_for(layer, self), join)
 
 
 chainer.Variable.forward_grad = forward_grad

@@ -1,6 +1,7 @@
-"""What the machine offers: a GPU, and memory."""
+"""What the machine offers: a GPU, and memory. CuPy is imported only once a GPU is asked for."""
 
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -33,9 +34,42 @@ def free_memory() -> int:
     return min([psutil.virtual_memory().available, *room])
 
 
-def require_memory(size: float, purpose: str, remedy: str) -> None:
-    if size > (free := free_memory()):
+def chainer_device(gpu: int) -> Any:
+    """The CPU for a negative number."""
+    import chainer  # slow to import, and the data readers don't need it
+
+    if gpu < 0:
+        return chainer.get_device("@numpy")
+    describe_gpu(gpu)
+    if not chainer.backends.cuda.available:
         raise InputError(
-            f"{purpose} needs about {size / 1e9:,.1f} GB of memory, "
+            "CuPy is installed, but Chainer can't load it with its CUDA libraries, such as cuBLAS; "
+            "install the extra cuda12 or cuda13, or leave out --gpu"
+        )
+    return chainer.get_device(gpu)
+
+
+def gpu_of_rank(first: int, rank_on_machine: int) -> int:
+    """A machine's ranks take its GPUs in turn, from `first` on."""
+    describe_gpu(first)
+    import cupy
+
+    return first + rank_on_machine % (cupy.cuda.runtime.getDeviceCount() - first)
+
+
+def free_gpu_memory(gpu: int) -> int:
+    import cupy
+
+    with cupy.cuda.Device(gpu) as device:
+        return device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+
+def require_memory(size: float, purpose: str, remedy: str, gpu: int = -1) -> None:
+    free, where = (
+        (free_memory(), "of memory") if gpu < 0 else (free_gpu_memory(gpu), f"on GPU {gpu}")
+    )
+    if size > free:
+        raise InputError(
+            f"{purpose} needs about {size / 1e9:,.1f} GB {where}, "
             f"and {free / 1e9:,.1f} GB is free; {remedy}"
         )

@@ -1,7 +1,10 @@
 """Writing files so that a crash leaves the old one or the new one, never a part."""
 
+import io
 import os
 from pathlib import Path
+
+import numpy as np
 
 
 def write_atomically(path: Path, content: bytes | bytearray) -> None:
@@ -14,3 +17,8 @@ def write_atomically(path: Path, content: bytes | bytearray) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_npy(path: Path, array: np.ndarray) -> None:
+    np.save(content := io.BytesIO(), array)
+    write_atomically(path, content.getvalue())

@@ -13,9 +13,9 @@ import numpy as np
 from convcp.errors import InputError
 from convcp.models.description import Network
 from convcp.models.model import described_model
-from convcp.training.backends import build_stack, make_backend
 from convcp.training.settings import Job
-from convcp.training.storage import arrays_of, load_weights, write_arrays
+from convcp.training.trained import Trained
+from convcp.training.weight_files import WeightFile
 
 RANKING_SAMPLES = 2_000
 
@@ -23,8 +23,8 @@ ByLayer = Mapping[str, np.ndarray]  # a value for each filter, by the layer's na
 
 
 def _network_of(job: Job) -> Network:
-    if job.model.network is None or job.model.is_layerwise:
-        raise InputError(f"{job.model.name} can't be pruned; use one of the poster's networks")
+    if job.model.network is None or job.model.is_layerwise or job.samples().windows > 1:
+        raise InputError(f"{job.model.name} can't be pruned; use a poster's network on pictures")
     return job.model.network
 
 
@@ -35,22 +35,21 @@ def filter_importance(job: Job, stack_file: Path | None, readout_file: Path) -> 
     weights. A filter that never wins gets 0.
     """
     branches = _network_of(job).stages[-1].branches
-    stack, shape = build_stack(job, stack_file)
-    readout = job.model.new_readout(shape, job.data.n_classes)
-    load_weights(readout, readout_file, f"the read-out of {job.model.name}")
-    W = readout.linear.W.array
+    trained = Trained.start(job, stack_file)
+    trained = trained.with_readout(job.data.classes, WeightFile.read(readout_file))
+    W = trained.readout[f"{trained.network.readout}/W"]
     weights = ((W - W.mean(axis=0)) ** 2).sum(axis=0)  # what all classes share decides nothing
 
-    backend, pictures = make_backend(job, stack), job.data.x_train
+    learner, pictures = trained.learner(job.compute), job.samples()
     sample = np.random.default_rng(job.seed).permutation(len(pictures))[:RANKING_SAMPLES]
     mean, square = np.zeros((2, W.shape[1]))
     for start in range(0, len(sample), job.batch):
-        features = backend.features(job.data.scale(pictures[sample[start : start + job.batch]]))
+        features = learner.features(pictures.batch(sample[start : start + job.batch]))
         mean += features.sum(axis=0) / len(sample)
         square += features.power(2).sum(axis=0) / len(sample)
 
-    importance = ((square - mean**2) * weights).reshape(shape[0], -1).sum(axis=1)
     ends = np.cumsum([branch.filters for branch in branches])
+    importance = ((square - mean**2) * weights).reshape(ends[-1], -1).sum(axis=1)
     return {
         b.name: importance[end - b.filters : end] for b, end in zip(branches, ends, strict=True)
     }
@@ -67,7 +66,8 @@ def prune(
         raise InputError(f"{share} is no share of the filters to keep; choose above 0, up to 1")
     network = _network_of(job)
     *earlier, last = network.stages
-    arrays = arrays_of(build_stack(job, stack_file)[0])
+    trained = Trained.start(job, stack_file)
+    arrays = dict(trained.weights)
     branches = []
     for branch in last.branches:
         values = importance.get(branch.name, np.empty(0))
@@ -84,6 +84,5 @@ def prune(
     stages = (*earlier, replace(last, branches=tuple(branches)))
     pruned = replace(network, name=f"{network.name}_pruned", stages=stages)
     smaller = replace(job, model=described_model(pruned))
-    pruned_file.parent.mkdir(parents=True, exist_ok=True)
-    write_arrays(pruned_file, arrays, smaller.notes())
+    replace(Trained.start(smaller, None), weights=arrays).save(pruned_file)
     return smaller

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from convcp.errors import InputError
 from convcp.kernels.cpu.stack import CpuStack
 from convcp.models.description import Branch, Network, Pooling, Stage
+from convcp.training.patches import by_layer
 from convcp.training.storage import Arrays
 
 NO_POOLING = Pooling((1, 1), (1, 1))
@@ -56,11 +57,10 @@ def winnings(
     network = _up_to(network, layer)
     (branch,) = network.stages[-1].branches
     first, step, size = _field(network.stages[:-1], branch)
-    by_layer = {name: (weights[f"{name}/W"], weights[f"{name}/b"]) for name in network.dampings()}
     stack, wins, sums = None, np.zeros(branch.filters), np.zeros((branch.filters, 1))
     for x in batches:
         picture = (x.shape[1], x.shape[2], x.shape[3])
-        stack = stack or CpuStack(network, picture, by_layer)
+        stack = stack or CpuStack(network, picture, by_layer(network, weights))
         _, height, width = network.shapes(picture)[-1]
         margin = size + step
         frame = np.pad(x, ((0, 0), (0, 0), *((each, each) for each in margin)))

@@ -2,21 +2,22 @@
 
 import gc
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from convcp.baselines.networks import NETWORKS
 from convcp.baselines.rules import RULES, Backpropagation, RuleStream
 from convcp.datasets import Dataset
-from convcp.devices import describe_gpu, require_memory
+from convcp.datasets.parts import TEST
+from convcp.devices import chainer_device, require_memory
 from convcp.errors import InputError
-from convcp.training.batches import TrainingBatches, scoring_batches
+from convcp.training.batches import TrainingBatches
+from convcp.training.descent import Descent, Lesson
+from convcp.training.features import Features
 from convcp.training.finetuning import RESULT_FILE
-from convcp.training.gpus import gpu_device, require_gpu_memory
-from convcp.training.losses import error_rates
-from convcp.training.runs import Output, Record, Run
-from convcp.training.sampling import Stream
+from convcp.training.readouts import Curve, errors_of
+from convcp.training.runs import Loop, Output, Record, Run
+from convcp.training.settings import Schedule
 from convcp.training.storage import Arrays
 
 BATCH = 128  # the paper names none
@@ -67,47 +68,34 @@ def new_learner(
     purpose = f"{rule} on the {network} network, with {trained + fixed:,} weights,"
     remedy = "use smaller pictures, a smaller batch or a larger machine"
     gc.collect()  # an earlier network refers to itself, and holds its gigabytes until then
-    if gpu < 0:
-        require_memory(working + saving, purpose, remedy)
-        return kind(wirings, architecture.settings[rule], seed)
-    describe_gpu(gpu)
-    require_gpu_memory(gpu, working, purpose, remedy)
-    require_memory(max(2 * saving, 4 * trained), purpose, remedy)
-    return kind(wirings, architecture.settings[rule], seed, gpu_device(gpu))
+    device = chainer_device(gpu)
+    if gpu >= 0:
+        require_memory(working, purpose, remedy, gpu)
+    require_memory(working + saving if gpu < 0 else max(2 * saving, 4 * trained), purpose, remedy)
+    return kind(wirings, architecture.settings[rule], seed, device)
 
 
-class _Training:
-    """A learner with its batches and its test errors so far."""
+class _Comparison(Descent):
+    """A comparison network as a read-out of the pictures themselves."""
 
-    def __init__(
-        self, learner: Backpropagation, batches: TrainingBatches, augmented: bool, checks: set[int]
-    ) -> None:
-        self._learner, self._batches = learner, batches
-        self._augmented, self._checks = augmented, checks
-        self.curve: list[list[float]] = []
+    def __init__(self, learner: Backpropagation, lesson: Lesson, augmented: bool) -> None:
+        self._learner, self.lesson, self._augmented = learner, lesson, augmented
 
-    def step(self, done: int) -> str | None:
-        pictures, labels = self._batches.at(done)
+    def step(self, features: Features, batches: TrainingBatches, number: int) -> None:
+        pictures, labels = batches.at(number)
         if self._augmented:
-            random = np.random.default_rng([self._batches.seed, RuleStream.AUGMENTATION, done])
+            random = np.random.default_rng([batches.seed, RuleStream.AUGMENTATION, number])
             pictures = flip_and_crop(pictures, random)
-        self._learner.step(pictures, labels, done)
-        if done + 1 not in self._checks:
-            return None
-        self.curve.append([done + 1, error := self.test()["test_error"]])
-        return f"test error {error:.2f} %"
+        self._learner.step(pictures, labels, number)
 
-    def test(self) -> dict[str, Any]:
-        batches = scoring_batches(self._batches.data, self._batches.size)
-        return error_rates((self._learner.scores(x), labels) for x, labels in batches)
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return self._learner.scores(features)
 
     def state(self) -> Arrays:
-        return self._learner.state() | {"curve": np.array(self.curve)}
+        return self._learner.state()
 
     def restore(self, state: Arrays) -> None:
-        self.curve = [[int(done), error] for done, error in state["curve"].tolist()]
         self._learner.restore(state)
-        state.clear()  # the caller holds on to it, and it is as large as the network
 
 
 def train(
@@ -148,17 +136,15 @@ def train(
         learner = new_learner(
             rule, network, data, batch=batch, seed=seed, gpu=gpu, checkpoints=checkpoints
         )
-        batches = TrainingBatches(data, batch, seed, Stream.FINETUNING)
-        checks = set(range(0, iterations, check_every or iterations))
-        training = _Training(learner, batches, augmented, checks)
+        readout = _Comparison(learner, Lesson(Schedule(iterations), seed, label=rule), augmented)
+        test = Features(None, data.samples(TEST), batch)
+        curve = Curve(
+            check_every or iterations, iterations, lambda: errors_of(readout, test, Loop())
+        )
         output.say(f"Training the {network} network by {rule} on {data.name}.")
-        if checkpoints:
-            run.loop(rule, iterations, training, training.step)
-        else:
-            with output.progress(rule, iterations) as bar:
-                for done in range(iterations):
-                    training.step(done)
-                    bar.update()
-        errors = training.test()
-        curve = [*training.curve, [iterations, errors["test_error"]]]
-        return run.finish(lambda: None, errors | {"dataset": data.name, "curve": curve})
+        loop = run if checkpoints else Loop(output.quiet)
+        readout.every = [curve]
+        readout.fit(Features(None, data.samples(), batch), loop)
+        errors = errors_of(readout, test, Loop())
+        points = [*curve.points, [iterations, errors["test_error"]]]
+        return run.finish(errors | {"dataset": data.name, "curve": points})

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from convcp.datasets.npz import DAMAGE, opened_npz, read_array, unreadable
-from convcp.datasets.samples import PART_NAMES, TRAIN, Parts, Samples, checked_labels
+from convcp.datasets.parts import PART_NAMES, TRAIN, Part, Parts, checked_labels
 from convcp.errors import InputError
 
 _ROLES = {
@@ -62,7 +62,7 @@ def _parts(names: list[str], read: Callable[[str], np.ndarray], source: Path) ->
             x, labels = read(roles[part, "x"]), roles.get((part, "y"))
             y = checked_labels(read(labels), f"{labels} in {source}") if labels else None
             x = _medmnist_channels_first(x) if is_medmnist and x.ndim > 2 else x
-            parts[part] = Samples(x, y, f"{roles[part, role]} in {source}", is_medmnist)
+            parts[part] = Part(x, y, f"{roles[part, role]} in {source}", is_medmnist)
     return parts
 
 

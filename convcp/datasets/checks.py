@@ -1,60 +1,37 @@
 """From the arrays of any reader to a Dataset, or to a line that says what is wrong with them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from convcp.datasets.dataset import Dataset
+from convcp.datasets.layout import MAX_COLOUR_CHANNELS
+from convcp.datasets.parts import Part
+from convcp.datasets.scaling import mean_picture
+from convcp.datasets.values import finite_range
 from convcp.errors import InputError
 
 # A few of ImageNet's classes may keep their numbers. Beyond that, labels that leave most classes
 # empty are identifiers, and the read-out would get a row for each unused number.
 MAX_SPARSE_CLASSES = 1001
-MAX_COLOUR_CHANNELS = 4
-
-
-class Part(NamedTuple):
-    """The training or test part as read, with the names by which messages refer to it."""
-
-    pictures: np.ndarray
-    labels: np.ndarray
-    pictures_source: str
-    labels_source: str
 
 
 def make_dataset(name: str, train: Part, test: Part) -> Dataset:
-    x_train, t_train = _checked_part(train)
-    x_test, t_test = _checked_part(test)
-    if x_train.shape[1:] != x_test.shape[1:]:
+    if train.x.shape[1:] != test.x.shape[1:]:
         raise InputError(
-            f"{test.pictures_source} has pictures of shape {x_test.shape[1:]}, but the training "
-            f"pictures are {x_train.shape[1:]}; save both parts at one size"
+            f"{test.source} has pictures of shape {test.x.shape[1:]}, but the training "
+            f"pictures are {train.x.shape[1:]}; save both parts at one size"
         )
-    mean = x_train.mean(axis=0, dtype=np.float64).astype(np.float32)
-    return Dataset(name, x_train, t_train, x_test, t_test, mean)
+    return Dataset(name, train.x, train.labels(), test.x, test.labels(), mean_picture(train.x))
 
 
-def finite_range(array: np.ndarray, source: str) -> tuple[float, float]:
-    """The least and the greatest value of an array that must hold finite numbers."""
-    if array.dtype.kind not in "buif":
-        raise InputError(f"{source} holds {array.dtype} values; save it as integers or floats")
-    if array.size == 0:
-        raise InputError(f"{source} is empty; save it with at least one sample")
-    low, high = float(array.min()), float(array.max())
-    if not np.isfinite([low, high]).all():
-        raise InputError(f"{source} contains NaN or infinity; remove or fill in those values")
-    return low, high
-
-
-def _checked_part(part: Part) -> tuple[np.ndarray, np.ndarray]:
-    pictures = _checked_pictures(part.pictures, part.pictures_source)
-    labels = _checked_labels(part.labels, part.labels_source)
+def checked_part(pictures: np.ndarray, labels: np.ndarray, source: str, labels_source: str) -> Part:
+    """Messages refer to the arrays by their sources."""
+    pictures, labels = _checked_pictures(pictures, source), _checked_labels(labels, labels_source)
     if len(pictures) != len(labels):
         raise InputError(
-            f"{part.labels_source} has {len(labels)} labels for {len(pictures)} pictures; "
+            f"{labels_source} has {len(labels)} labels for {len(pictures)} pictures; "
             "give one label for each picture"
         )
-    return pictures, labels
+    return Part(pictures, labels, source, channels_first=True)
 
 
 def _checked_pictures(pictures: np.ndarray, source: str) -> np.ndarray:

@@ -6,8 +6,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from convcp.datasets.checks import Part, make_dataset
+from convcp.datasets.checks import checked_part, make_dataset
 from convcp.datasets.dataset import Dataset
+from convcp.datasets.parts import Part
 from convcp.errors import InputError
 
 ARCHIVE = "cifar-10-binary.tar.gz"
@@ -63,7 +64,7 @@ def _take_part(contents: dict[str, bytes], batches: tuple[str, ...], source: Pat
         stop = start + len(records)
         pictures[start:stop], labels[start:stop] = records["picture"], records["label"]
         start = stop
-    return Part(pictures, labels, str(source), str(source))
+    return checked_part(pictures, labels, str(source), str(source))
 
 
 def _read_archive(path: Path) -> dict[str, bytes]:

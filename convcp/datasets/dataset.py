@@ -1,44 +1,61 @@
-"""A labelled set of pictures, held in memory."""
+"""A set's training and test parts, with their classes and their scaling."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
-from convcp.datasets.samples import are_numbers
+from convcp.datasets.decoding import PictureFiles
+from convcp.datasets.parts import TEST, TRAIN, are_numbers
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import BYTES, WHITE, Range, Scaling
+from convcp.datasets.sources import Source, as_source
 from convcp.errors import InputError
-
-WHITE = np.float32(255)
-
-Range = tuple[float, float]
+from convcp.models.description import Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Pictures (N, C, H, W) and their mean (C, H, W) on the 0–255 scale, with int32 labels."""
+    """Under the poster's scaling, x is (N, C, H, W) on the 0–255 scale, or streamed picture files.
+
+    Under a standardised one it is a `Source` of the user's own values. Labels are int32.
+    """
 
     name: str
-    x_train: np.ndarray = field(repr=False)
+    x_train: Any = field(repr=False)
     t_train: np.ndarray = field(repr=False)
-    x_test: np.ndarray = field(repr=False)
+    x_test: Any = field(repr=False)
     t_test: np.ndarray = field(repr=False)
     mean: np.ndarray = field(repr=False)
     names: tuple[str, ...] | None = field(default=None, repr=False)  # if not the labels themselves
-    value_range: Range = (0.0, 255.0)  # the stored values that became 0 and 255
+    value_range: Range = BYTES  # the stored values that became 0 and 255
     unlabelled: str | None = field(default=None, repr=False)  # why all labels are 0, with no test
     remark: str | None = field(default=None, repr=False)  # for the user
     whole: str | None = None  # a hash of all samples, where they came without a test part
     is_selection: bool = False  # of the classes
 
-    is_streamed: ClassVar[bool] = False  # if so, training batches come cropped and flipped
+    contents: str = field(default="", repr=False)  # a hash of some streamed files
+    own_scaling: Scaling | None = field(default=None, repr=False)  # in place of the poster's
 
     @property
-    def picture_shape(self) -> tuple[int, int, int]:
-        channels, height, width = self.x_train.shape[1:]
-        return channels, height, width
+    def is_streamed(self) -> bool:
+        """If so, training batches come cropped and flipped."""
+        return isinstance(self.x_train, PictureFiles)
+
+    @property
+    def picture_shape(self) -> Shape:
+        return self.scaling.layout.picture
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        if self.own_scaling is not None:
+            return self.own_scaling
+        if self.is_streamed:
+            return Scaling.of_streamed(self.mean)
+        return Scaling.of_poster(self.x_train.shape[1:], self.mean, self.value_range)
 
     @property
     def n_classes(self) -> int:
@@ -50,12 +67,24 @@ class Dataset:
     def classes(self) -> tuple[str, ...]:
         return self.names or tuple(map(str, range(self.n_classes)))
 
-    def parts(self) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
-        """Pictures and labels, of the parts that there are."""
-        if self.unlabelled:
-            return {"train": (self.x_train, None)}
-        parts = {"train": (self.x_train, self.t_train), "test": (self.x_test, self.t_test)}
-        return {name: part for name, part in parts.items() if len(part[0])}
+    def samples(self, part: str = TRAIN, scaling: Scaling | None = None) -> Samples:
+        """A part for the pipeline. Its labels are None if it has none."""
+        x, t = (self.x_train, self.t_train) if part == TRAIN else (self.x_test, self.t_test)
+        has_labels = not self.unlabelled or (part == TRAIN and self.names)
+        return self._samples(x, t if has_labels else None, scaling or self.scaling)
+
+    @staticmethod
+    def _samples(x: Any, labels: np.ndarray | None, scaling: Scaling) -> Samples:
+        if isinstance(x, PictureFiles) or scaling.is_standardised:
+            return Samples.of(scaling, x, labels=labels)
+        return Samples(scaling, [(Source(x), scaling.clips)], labels=labels)  # bytes already
+
+    def parts(self) -> list[str]:
+        return [part for part, x in ((TRAIN, self.x_train), (TEST, self.x_test)) if len(x)]
+
+    def files(self) -> dict[str, PictureFiles]:
+        """By part, if they are streamed."""
+        return {TRAIN: self.x_train, TEST: self.x_test} if self.is_streamed else {}
 
     def require_labels(self) -> None:
         if self.unlabelled:
@@ -63,30 +92,42 @@ class Dataset:
         if not len(self.t_test):
             raise InputError(f"{self.name} has no test sample; give each class two samples or more")
 
-    @cached_property
-    def _scaled_mean(self) -> np.ndarray:
-        return np.divide(self.mean, WHITE, dtype=np.float32)
-
-    def scale(self, pictures: np.ndarray) -> np.ndarray:
-        """The network's input, pictures/255 − mean/255, as a new float32 array."""
-        # Dividing twice rounds as the original does; (pictures − mean)/255 is a bit off.
-        scaled = pictures.astype(np.float32, order="C")
-        scaled /= WHITE
-        scaled -= self._scaled_mean
-        return scaled
+    def scale(self, pictures: Any) -> np.ndarray:
+        """The network's input as a new float32 array; for the poster, pictures/255 − mean/255."""
+        if self.is_streamed or self.scaling.is_standardised:
+            return self._samples(pictures, None, self.scaling).batch(np.arange(len(pictures)))
+        shape = np.broadcast_shapes(pictures.shape, self.picture_shape)  # one picture, or many
+        batch = np.broadcast_to(pictures, shape).reshape(-1, *self.picture_shape)
+        return self.scaling.clips(batch).reshape(shape)
 
     def at_unit_scale(self) -> "Dataset":
-        """With inputs between −1 and 1, as these are already."""
-        return self
+        """With inputs between −1 and 1, as all but streamed ones are already."""
+        if not self.is_streamed:
+            return self
+        return replace(self, own_scaling=replace(self.scaling, gain=np.float64(1 / WHITE)))
 
     def fingerprint(self) -> str:
         """A hash of the contents, whatever the set is called and however it was stored."""
-        digest = hashlib.sha256()
-        for array in (self.x_train, self.t_train, self.x_test, self.t_test, self.mean):
-            digest.update(f"{array.dtype.str}{array.shape}".encode())
-            digest.update(np.ascontiguousarray(array).data)
+        if self.is_streamed:
+            return self._fingerprint_of_files()
+        digest, gain = hashlib.sha256(), self.scaling.gain
+        arrays = self.x_train, self.t_train, self.x_test, self.t_test, self.mean
+        for source in map(as_source, arrays if gain is None else (*arrays, gain)):
+            digest.update(f"{source.dtype.str}{source.shape}".encode())
+            for chunk in source.chunks():
+                digest.update(np.ascontiguousarray(chunk).data)
         if self.names is not None:
             digest.update(repr(self.names).encode())
+        return digest.hexdigest()[:16]
+
+    def _fingerprint_of_files(self) -> str:
+        """Of names, labels, mean and a few files: an unreadable one can be replaced in mid-run."""
+        unit = float(1 if self.scaling.gain is None else WHITE)
+        digest = hashlib.sha256(repr((self.contents, unit, self.names)).encode())
+        for files, labels in ((self.x_train, self.t_train), (self.x_test, self.t_test)):
+            digest.update(files.paths.joined(b"\0"))
+            digest.update(np.ascontiguousarray(labels).data)
+        digest.update(self.mean.tobytes())
         return digest.hexdigest()[:16]
 
     def subset(self, count: int | None = None, labels: Sequence[int] | None = None) -> "Dataset":

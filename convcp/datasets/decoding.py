@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from convcp.datasets.layout import SIDE
 from convcp.datasets.paths import Paths, Rows
 from convcp.datasets.pictures import UnreadablePicture, read_square
 from convcp.errors import InputError
 
-SIDE = 256
 MOST_SKIPPED_IN_A_ROW = 100  # more are a lost disk or a wrong folder
 _MOST_WORKERS = 8  # by default
 

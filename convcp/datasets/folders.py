@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from convcp.datasets.parts import NO_LABELS, PART_NAMES, TRAIN, Part, Parts
 from convcp.datasets.paths import Listing, Paths
 from convcp.datasets.pictures import SUFFIXES, Size, read_pictures, usual_size
-from convcp.datasets.samples import NO_LABELS, PART_NAMES, TRAIN, Parts, Samples
 
 _ARCHIVERS_FOLDERS = ("__MACOSX", "@eaDir")  # of macOS and Synology; they hold false pictures
 _NO_CLASSES = ("unlabelled", "unlabeled")
@@ -120,12 +120,12 @@ def _divide(tree: _Tree) -> dict[str, _Tree]:
     return {TRAIN: train} | {name: _unwrapped(part, classes) for name, part in parts.items()}
 
 
-def _samples(tree: _Tree, size: Size, channels: int | None) -> Samples:
+def _samples(tree: _Tree, size: Size, channels: int | None) -> Part:
     files, source = tree.files(), str(tree.folder)
     x = read_pictures(files, size, channels)
     if reason := tree.unlabelled_because():
-        return Samples(x, None, source, True, files, reason)
-    return Samples(x, np.array(list(tree.branches))[tree.labels()], source, True, files)
+        return Part(x, None, source, True, files, reason)
+    return Part(x, np.array(list(tree.branches))[tree.labels()], source, True, files)
 
 
 def _listing(tree: _Tree) -> Listing:

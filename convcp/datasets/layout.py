@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from convcp.datasets.checks import MAX_COLOUR_CHANNELS
 from convcp.errors import InputError
 from convcp.models.description import Shape, grid
-from convcp.models.pooling import pooling_weights
 
 ChannelAxis = int | Literal["auto"] | None
 
@@ -17,6 +16,14 @@ KINDS = ("series", "pictures", "video")  # by their number of axes beside the ch
 TIME_CELLS = 2  # that a clip's features are averaged into
 _LEAST_SIDE = 8  # of what is taken for a grey picture without being told
 _FEW_SENSORS = 12
+MAX_COLOUR_CHANNELS = 4
+FRAMES = 4  # in a window, by default
+
+# Streamed pictures are squares, of which the network sees a crop.
+SIDE, CROP = 256, 227
+_FAR = SIDE - CROP
+CORNERS = ((_FAR // 2, _FAR // 2), (0, 0), (0, _FAR), (_FAR, 0), (_FAR, _FAR))  # (top, left)
+CENTRE, VIEWS = 0, 2 * len(CORNERS)  # a view from 5 on is the same crop, mirrored
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class Layout:
     shape: tuple[int, ...]  # of one sample, as the user has it
     channel_axis: int | None  # of the array, where 0 counts the samples
     frames: int = 1  # in a window
+    is_cropped: bool = False
 
     @property
     def channels(self) -> int:
@@ -49,9 +57,10 @@ class Layout:
 
     @property
     def picture(self) -> Shape:
-        return self.channels * self.frames, self.clip[2], self.clip[3]
+        height, width = (CROP, CROP) if self.is_cropped else self.clip[2:]
+        return self.channels * self.frames, height, width
 
-    @property
+    @cached_property
     def starts(self) -> np.ndarray:
         """Each window's first frame. They overlap by about half, and cover the whole clip."""
         last = self.extent[0] - self.frames if self.kind == "video" else 0
@@ -61,7 +70,17 @@ class Layout:
     @property
     def time_weights(self) -> np.ndarray:
         """(cell, window), each row summing to 1."""
-        return pooling_weights(grid((1, TIME_CELLS)), (1, len(self.starts)))[1]
+        return grid((1, TIME_CELLS)).weights((1, len(self.starts)))[1]
+
+    def in_windows(self, frames: int = FRAMES) -> "Layout":
+        return replace(self, frames=min(frames, self.clip[1]))
+
+    def windows(self, clips: np.ndarray, which: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The network's pictures: the windows of each clip in turn."""
+        if self.frames < self.clip[1]:
+            views = np.lib.stride_tricks.sliding_window_view(clips, self.frames, axis=2)
+            clips = views[:, :, self.starts[which]].transpose(0, 2, 1, 5, 3, 4)
+        return clips.reshape(-1, *self.picture)
 
     def as_clips(self, X: np.ndarray) -> np.ndarray:
         """A view of the user's array as (sample, channel, frame, row, column)."""
@@ -88,41 +107,50 @@ class Layout:
         raise InputError(f"{name} has shape {shape}, not (samples, {expected}); {remedy}")
 
 
+def view_of(square: np.ndarray, view: int) -> np.ndarray:
+    is_mirrored, corner = divmod(view, len(CORNERS))
+    top, left = CORNERS[corner]
+    return square[..., top : top + CROP, left : left + CROP][..., :: -1 if is_mirrored else 1]
+
+
 def read_layout(
-    shape: tuple[int, ...], channel_axis: ChannelAxis, frames: int = 1, name: str = "X"
+    shape: tuple[int, ...],
+    channel_axis: ChannelAxis,
+    frames: int = 1,
+    name: str = "X",
+    option: str = "channel_axis",
 ) -> Layout:
+    """Messages call the array `name`, and the way to state its channel axis `option`."""
     if not 2 <= len(shape) <= 5:
         raise InputError(
             f"{name} has shape {shape}. Reshape your data to (samples, length) for series, "
-            "(samples, height, width) for grey pictures, or as channel_axis describes"
+            f"(samples, height, width) for grey pictures, or as {option} describes"
         )
-    axis = _plain_channel_axis(shape, name) if channel_axis == "auto" else channel_axis
+    axis = _plain_channel_axis(shape, name, option) if channel_axis == "auto" else channel_axis
     if axis is not None:
         if not 0 < abs(axis) < len(shape):
             raise InputError(
-                f"channel_axis={axis} is not an axis of the samples in {name}, whose shape is "
+                f"{option}={axis} is not an axis of the samples in {name}, whose shape is "
                 f"{shape}; use 1 for channels first, -1 for channels last, or None"
             )
         axis %= len(shape)
     layout = Layout(shape[1:], axis)
     if not 1 <= len(layout.extent) <= len(KINDS):
         raise InputError(
-            f"with channel_axis={channel_axis}, {name} of shape {shape} has {len(layout.extent)} "
+            f"with {option}={channel_axis}, {name} of shape {shape} has {len(layout.extent)} "
             "axes of time and space, and series, pictures and video have 1, 2 and 3; "
-            + ("state its channel axis" if axis is None else "use channel_axis=None")
+            + ("state its channel axis" if axis is None else f"use {option}=None")
         )
     if (likely := _likelier_channel_axis(shape, axis)) is not None:
         raise InputError(
-            f"{name} of shape {shape} looks transposed: with channel_axis={channel_axis!r} it is "
+            f"{name} of shape {shape} looks transposed: with {option}={channel_axis!r} it is "
             f"{layout.kind} of {'x'.join(map(str, layout.extent))} with {layout.channels} "
-            f"channel{'s' * (layout.channels > 1)}; pass channel_axis={likely}"
+            f"channel{'s' * (layout.channels > 1)}; pass {option}={likely}"
         )
-    return (
-        replace(layout, frames=min(frames, layout.extent[0])) if layout.kind == "video" else layout
-    )
+    return layout.in_windows(frames)
 
 
-def _plain_channel_axis(shape: tuple[int, ...], name: str) -> int | None:
+def _plain_channel_axis(shape: tuple[int, ...], name: str, option: str) -> int | None:
     """Channels come first, if there are any. A shape that can be read in two ways is refused."""
     short, long = min(shape[1:]), max(shape[1:])
     if len(shape) == 2:
@@ -134,17 +162,15 @@ def _plain_channel_axis(shape: tuple[int, ...], name: str) -> int | None:
             return None
         if shape[1] > shape[2]:
             raise InputError(
-                f"{name} of shape {shape} looks transposed; pass channel_axis=-1 for series with "
-                f"{shape[2]} channels, or channel_axis=None for grey pictures"
+                f"{name} of shape {shape} looks transposed; pass {option}=-1 for series with "
+                f"{shape[2]} channels, or {option}=None for grey pictures"
             )
-        readings = f"1 for series with {shape[1]} channels, or channel_axis=None for grey pictures"
+        readings = f"1 for series with {shape[1]} channels, or {option}=None for grey pictures"
     elif len(shape) == 5 or short <= MAX_COLOUR_CHANNELS:
         return 1
     else:
-        readings = "1 or -1 for pictures with many channels, or channel_axis=None for grey video"
-    raise InputError(
-        f"{name} of shape {shape} can be read in two ways; pass channel_axis={readings}"
-    )
+        readings = f"1 or -1 for pictures with many channels, or {option}=None for grey video"
+    raise InputError(f"{name} of shape {shape} can be read in two ways; pass {option}={readings}")
 
 
 def _likelier_channel_axis(shape: tuple[int, ...], axis: int | None) -> int | None:

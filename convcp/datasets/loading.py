@@ -14,8 +14,9 @@ from convcp.datasets.download import SOURCES, download
 from convcp.datasets.folders import read_folder
 from convcp.datasets.npz import is_original, read_npz
 from convcp.datasets.own import Reading, own_dataset
+from convcp.datasets.parts import TEST, TRAIN, Part, Parts, checked_labels
 from convcp.datasets.pictures import Size
-from convcp.datasets.samples import TEST, TRAIN, Parts, Samples, checked_labels
+from convcp.datasets.scaling import Scaling
 from convcp.errors import InputError
 
 SAMPLE_NAME = "mnist-sample"
@@ -28,14 +29,35 @@ def data_folder() -> Path:
     return Path(os.environ.get("CONVCP_DATA") or platformdirs.user_cache_dir("convcp")).expanduser()
 
 
-def load_dataset(spec: str | Path, reading: Reading | None = None) -> Dataset:
+def load_dataset(
+    spec: str | Path, reading: Reading | None = None, *, scaling: Scaling | None = None
+) -> Dataset:
     """Load one of DATASET_NAMES, a folder, an npz or an .npy, as the commands train on it.
 
-    A name goes before a file or folder that is called the same; "./mnist" means the folder.
+    A name goes before a file or folder that is called the same; "./mnist" means the folder. With
+    a trained model's `scaling`, the data is prepared as that model's was.
     """
     reading = reading or Reading()
-    found = find_data(spec, reading)
-    return found if isinstance(found, Dataset) else own_dataset(name_of(spec), found, reading)
+    reading = reading.for_model(scaling) if scaling else reading
+    return as_dataset(name_of(spec), find_data(spec, reading), reading)
+
+
+def as_dataset(
+    name: str,
+    found: Dataset | Parts,
+    reading: Reading,
+    hold_some_out: bool = True,
+    standardise: bool = False,
+) -> Dataset:
+    """It is on the poster's scale, unless it is to be standardised or the model's scaling is so."""
+    scaling = reading.scaling
+    standardise = scaling.is_standardised if scaling else standardise
+    if standardise or not isinstance(found, Dataset):
+        found = own_dataset(name, as_parts(found), reading, hold_some_out, standardise)
+    if standardise or scaling is None or scaling.mean is None:
+        return found
+    mean = scaling.mean[:, 0]
+    return replace(found, mean=mean) if mean.shape == found.picture_shape else found
 
 
 def load_samples(
@@ -65,7 +87,7 @@ def as_parts(found: Dataset | Parts) -> Parts:
     if not isinstance(found, Dataset):
         return found
     arrays = {TRAIN: (found.x_train, found.t_train), TEST: (found.x_test, found.t_test)}
-    return {part: Samples(x, y, found.name, True) for part, (x, y) in arrays.items()}
+    return {part: Part(x, y, found.name, True) for part, (x, y) in arrays.items()}
 
 
 def find_data(spec: str | Path, reading: Reading, targets: Path | None = None) -> Dataset | Parts:
@@ -100,7 +122,7 @@ def _find(spec: str | Path, reading: Reading) -> Dataset | Parts:
             f"give a path or one of {', '.join(DATASET_NAMES)}"
         )
     if path.suffix.lower() == ".npy":
-        return {TRAIN: Samples(read_npy(path), None, str(path))}
+        return {TRAIN: Part(read_npy(path), None, str(path))}
     if path.suffix.lower() == ".zip":
         raise InputError(f"{path} is an archive; unpack it, and give the folder")
     return read_npz(path) if is_original(path) else read_archive(path)

@@ -1,16 +1,16 @@
 """The mean of streamed pictures: read from a file, or computed once and kept in one."""
 
-import io
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from convcp.datasets.arrays import read_npy
-from convcp.datasets.checks import finite_range
-from convcp.datasets.decoding import SIDE, PictureFiles
+from convcp.datasets.decoding import PictureFiles
+from convcp.datasets.layout import SIDE
+from convcp.datasets.values import finite_range
 from convcp.errors import InputError
-from convcp.files import write_atomically
+from convcp.files import write_npy
 
 SHAPE = (3, SIDE, SIDE)
 MOST_PICTURES = 10_000  # a pixel's standard error is then under 1 of 255
@@ -57,7 +57,6 @@ def kept_mean(files: PictureFiles, path: Path | None, quiet: bool) -> np.ndarray
         return read_mean(path)
     mean = compute_mean(files, quiet)
     if path is not None:
-        np.save(content := io.BytesIO(), mean)
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content.getvalue())
+        write_npy(path, mean)
     return mean

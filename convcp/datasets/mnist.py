@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from convcp.datasets.checks import Part, make_dataset
+from convcp.datasets.checks import checked_part, make_dataset
 from convcp.datasets.dataset import Dataset
+from convcp.datasets.parts import Part
 from convcp.errors import InputError
 
 FILES = (
@@ -38,7 +39,9 @@ def read_mnist(folder: Path, name: str) -> Dataset:
 
 
 def _read_part(pictures: Path, labels: Path) -> Part:
-    return Part(_read_idx(pictures, ndim=3), _read_idx(labels, ndim=1), str(pictures), str(labels))
+    return checked_part(
+        _read_idx(pictures, ndim=3), _read_idx(labels, ndim=1), str(pictures), str(labels)
+    )
 
 
 def _read_idx(path: Path, ndim: int) -> np.ndarray:

@@ -10,8 +10,9 @@ from tokenize import TokenError
 
 import numpy as np
 
-from convcp.datasets.checks import Part, finite_range, make_dataset
+from convcp.datasets.checks import checked_part, make_dataset
 from convcp.datasets.dataset import Dataset
+from convcp.datasets.values import finite_range
 from convcp.errors import InputError
 
 REQUIRED_KEYS = ("X_train", "T_train", "X_test", "T_test")
@@ -27,7 +28,9 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Token
 def read_npz(path: Path) -> Dataset:
     arrays = _read_arrays(path)
     train, test = (
-        Part(arrays[f"X_{part}"], arrays[f"T_{part}"], f"X_{part} in {path}", f"T_{part} in {path}")
+        checked_part(
+            arrays[f"X_{part}"], arrays[f"T_{part}"], f"X_{part} in {path}", f"T_{part} in {path}"
+        )
         for part in ("train", "test")
     )
     dataset = make_dataset(path.stem, train, test)

@@ -1,108 +1,106 @@
-"""Samples as a reader found them, before anything is asked of their shape or their values."""
+"""Samples as the pipeline takes them: from arrays, memory maps or files, to scaled pictures."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from convcp.datasets.decoding import PictureFiles
+from convcp.datasets.layout import CENTRE, view_of
+from convcp.datasets.scaling import Scale, Scaling
+from convcp.datasets.sources import Source, as_source
 from convcp.errors import InputError
-
-TRAIN, VALIDATION, TEST = PARTS = ("train", "val", "test")  # undivided data is all TRAIN
-PART_NAMES = {
-    **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
-    **dict.fromkeys(("test", "testing"), TEST),
-}
-HELD_OUT_SHARE = 0.2
-NO_LABELS = "has no labels; give a folder for each class, or labels with -T"
+from convcp.models.description import Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    x: np.ndarray
-    y: np.ndarray | None  # numbers or text
-    source: str  # for messages
-    channels_first: bool = False  # the format says so; else the user does
-    files: list[Path] | None = None
-    unlabelled_because: str = NO_LABELS
+    """Arrays end to end, or picture `files`. Batches are float32 (picture, channel, row, column).
 
-    def __post_init__(self) -> None:
-        if self.x.ndim < 2 or not self.x.size:
-            raise InputError(
-                f"{self.source} has shape {self.x.shape}; save at least one sample, with the "
-                "samples on the first axis"
-            )
-        if self.y is not None and len(self.y) != len(self.x):
-            raise InputError(
-                f"{self.source} has {len(self.y)} labels for {len(self.x)} samples; "
-                "give one label for each"
-            )
+    A sample gives `windows` pictures in a row: several if it is a clip of video, and else one.
+    """
 
-    def labels(self) -> np.ndarray:
-        if self.y is None:
-            raise InputError(f"{self.source} {self.unlabelled_because}")
-        return self.y
+    scaling: Scaling
+    arrays: Sequence[tuple[Source, Scale]] = ()
+    files: PictureFiles | None = None
+    labels: Any = None  # each sample's class, by its number
+    by_window: bool = False  # whether each window counts as a sample
 
+    @classmethod
+    def of(cls, scaling: Scaling, *data: Any, labels: Any = None) -> "Samples":
+        """From arrays in the user's own units, or from picture files. Refuses what doesn't fit."""
+        if isinstance(data[0], PictureFiles):
+            return cls(scaling, files=data[0], labels=labels)
+        sources = map(as_source, data)
+        return cls(scaling, [(each, scaling.scale_for(each)) for each in sources], labels=labels)
 
-Parts = dict[str, Samples]
+    @property
+    def picture(self) -> Shape:
+        return self.scaling.layout.picture
 
+    @property
+    def windows(self) -> int:
+        return 1 if self.by_window else len(self.scaling.layout.starts)
 
-def checked_labels(y: np.ndarray, source: str) -> np.ndarray:
-    """A vector of whole numbers or of text."""
-    if y.ndim == 0 or y.size != max(y.shape):
-        raise InputError(
-            f"{source} has shape {y.shape}; save one class for each sample "
-            "(from one-hot rows, with .argmax(axis=1))"
-        )
-    if y.dtype.kind == "S":
-        return np.strings.decode(y.ravel(), errors="backslashreplace")
-    if y.dtype.kind == "f" and (np.abs(y) < 2**53).all() and (y == np.rint(y)).all():
-        return y.ravel().astype(np.int64)
-    if y.dtype.kind not in "biuU":
-        raise InputError(f"{source} has NaN or fractions; save classes as whole numbers or text")
-    return y.ravel()
+    def __len__(self) -> int:
+        if self.files is not None:
+            return len(self.files)
+        count = sum(len(source) for source, _ in self.arrays)
+        return count * len(self.scaling.layout.starts) // self.windows
 
+    def pictures(self) -> "Samples":
+        """What the filters learn from: each window by itself, without a label."""
+        return replace(self, labels=None, by_window=self.by_window or self.windows > 1)
 
-def class_names(y: np.ndarray) -> tuple[str, ...]:
-    """The distinct labels as text: in the order of numbers if all are such, else of characters."""
-    names = sorted(set(np.unique(y).astype(str).tolist()))
-    return tuple(sorted(names, key=int) if are_numbers(names) else names)
+    def _clips(self, rows: np.ndarray) -> np.ndarray:
+        if len(self.arrays) == 1:
+            ((source, scale),) = self.arrays
+            return scale(source.read(rows))
+        clips, first = np.empty((len(rows), *self.scaling.layout.clip), np.float32), 0
+        for source, scale in self.arrays:
+            if (own := (first <= rows) & (rows < first + len(source))).any():
+                clips[own] = scale(source.read(rows[own] - first))
+            first += len(source)
+        return clips
 
+    def _crops(self, squares: Sequence[np.ndarray], views: np.ndarray | None = None) -> np.ndarray:
+        x = np.empty((len(squares), *self.picture), np.float32)
+        for place, square in enumerate(squares):
+            scaled = self.scaling.clips(square[None])[0, :, 0]
+            x[place] = view_of(scaled, CENTRE if views is None else views[place])
+        return x
 
-def class_numbers(found: Iterable[str], names: tuple[str, ...], source: str) -> np.ndarray:
-    """The place of each class among the training part's `names`."""
-    numbers = {name: number for number, name in enumerate(names)}
-    try:
-        return np.array([numbers[name] for name in found], np.int32)
-    except KeyError as error:
-        raise InputError(
-            f"{source} has the class {str(error.args[0])!r}, which the training part "
-            "lacks; spell it alike in both, or remove it"
-        ) from error
+    def batch(self, rows: np.ndarray) -> np.ndarray:
+        layout = self.scaling.layout
+        if self.files is not None:
+            return self._crops(self.files.read_drawn(rows)[0])
+        if not self.by_window:
+            return layout.windows(self._clips(rows))
+        samples, windows = np.divmod(rows, len(layout.starts))
+        x = np.empty((len(rows), *self.picture), np.float32)
+        for sample in np.unique(samples):  # a clip at a time, since one may be long
+            own = samples == sample
+            x[own] = layout.windows(self._clips(sample[None]), windows[own])
+        return x
 
+    def drawn(
+        self, rows: np.ndarray, views: np.ndarray, later: Iterable[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those `views` of picture files, and their rows: another stands in for a skipped one."""
+        assert self.files is not None
+        squares, rows = self.files.read_drawn(rows, later)
+        return self._crops(squares, views), rows
 
-def numbered_classes(samples: Samples, names: tuple[str, ...]) -> np.ndarray:
-    distinct, inverse = np.unique(samples.labels(), return_inverse=True)
-    return class_numbers(distinct.astype(str), names, samples.source)[inverse]
-
-
-def are_numbers(names: list[str] | tuple[str, ...]) -> bool:
-    return all(re.fullmatch(r"-?[0-9]+", name) for name in names)
-
-
-def scored_part(parts: Parts) -> Samples | None:
-    """The labelled test part, or failing that the labelled validation part."""
-    found = (parts[name] for name in (TEST, VALIDATION) if name in parts)
-    return next((part for part in found if part.y is not None), None)
-
-
-def hold_out(y: np.ndarray) -> np.ndarray:
-    """A mask of a fifth of each class. It is the same in every command, whatever the seed."""
-    held, rng = np.zeros(len(y), bool), np.random.default_rng(0)
-    by_class = np.argsort(y, kind="stable")
-    for members in np.split(by_class, np.cumsum(np.unique(y, return_counts=True)[1])[:-1]):
-        count = max(round(HELD_OUT_SHARE * len(members)), len(members) > 1)
-        held[rng.permutation(members)[:count]] = True
-    return held
+    def read_from(self, start: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Consecutive samples, and their rows. Skipped pictures are left out."""
+        if self.files is None:
+            rows = np.arange(start, min(start + count, len(self)))
+            return self.batch(rows), rows
+        if start == 0:
+            self.files.skipped.clear()
+        squares, rows = self.files.read_from(start, count)
+        if len(self.files.skipped) == len(self):
+            folder = self.files.paths.folder
+            raise InputError(f"no picture in {folder} can be read; check the files")
+        return self._crops(squares), rows

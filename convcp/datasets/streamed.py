@@ -2,85 +2,30 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
 
 import numpy as np
 
 from convcp.datasets import mean_image
-from convcp.datasets.dataset import WHITE, Dataset
-from convcp.datasets.decoding import SIDE, Decoder, PictureFiles
+from convcp.datasets.dataset import Dataset
+from convcp.datasets.decoding import Decoder, PictureFiles
 from convcp.datasets.folders import list_folder
 from convcp.datasets.list_files import read_list
 from convcp.datasets.loading import name_of
-from convcp.datasets.own import held_out_remark
+from convcp.datasets.parts import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    class_names,
+    class_numbers,
+    held_out_remark,
+    hold_out,
+)
 from convcp.datasets.paths import Listing
-from convcp.datasets.samples import TEST, TRAIN, VALIDATION, class_names, class_numbers, hold_out
 from convcp.errors import InputError
 
-CROP = 227
-_FAR = SIDE - CROP
-# The (top, left) of each crop. A view from 5 on is the same crop, mirrored.
-CORNERS = ((_FAR // 2, _FAR // 2), (0, 0), (0, _FAR), (_FAR, 0), (_FAR, _FAR))
-CENTRE, VIEWS = 0, 2 * len(CORNERS)
 _HASHED_FILES = 20
-
-
-@dataclass(frozen=True, eq=False)
-class StreamedDataset(Dataset):
-    """The mean is that of the 256×256 squares, in BGR. docs/imagenet.md has the steps."""
-
-    x_train: PictureFiles = field(repr=False)  # type: ignore[assignment]
-    x_test: PictureFiles = field(repr=False)  # type: ignore[assignment]
-    contents: str = ""  # a hash of some of the files
-    unit: float = 1.0  # what inputs are divided by
-
-    is_streamed: ClassVar[bool] = True
-
-    @property
-    def picture_shape(self) -> tuple[int, int, int]:
-        return 3, CROP, CROP
-
-    def parts(self) -> dict[str, Any]:
-        """Pictures and labels, of the parts that there are. A test part may lack its labels."""
-        parts = {
-            TRAIN: (self.x_train, self.t_train if self.names else None),
-            TEST: (self.x_test, None if self.unlabelled else self.t_test),
-        }
-        return {name: part for name, part in parts.items() if len(part[0])}
-
-    def inputs(self, squares: Sequence[np.ndarray], views: np.ndarray | None = None) -> np.ndarray:
-        """A view of each square less the mean, by default the centre."""
-        x = np.empty((len(squares), *self.picture_shape), np.float32)
-        for place, square in enumerate(squares):
-            is_mirrored, corner = divmod(CENTRE if views is None else views[place], len(CORNERS))
-            top, left = CORNERS[corner]
-            crop = np.s_[:, top : top + CROP, left : left + CROP]
-            np.subtract(
-                square[crop], self.mean[crop], out=x[place, ..., :: -1 if is_mirrored else 1]
-            )
-        x /= np.float32(self.unit)
-        return x
-
-    def scale(self, pictures: PictureFiles) -> np.ndarray:  # type: ignore[override]
-        return self.inputs(pictures.read_drawn(np.arange(len(pictures)))[0])
-
-    def at_unit_scale(self) -> "StreamedDataset":
-        return replace(self, unit=float(WHITE))
-
-    def fingerprint(self) -> str:
-        """Of names, labels, mean and a few files: an unreadable one can be replaced in mid-run."""
-        digest = hashlib.sha256(repr((self.contents, self.unit, self.names)).encode())
-        for files, labels in ((self.x_train, self.t_train), (self.x_test, self.t_test)):
-            digest.update(files.paths.joined(b"\0"))
-            digest.update(np.ascontiguousarray(labels).data)
-        digest.update(self.mean.tobytes())
-        return digest.hexdigest()[:16]
-
-    def skipped(self) -> dict[str, list[str]]:
-        """The unreadable pictures that were met so far."""
-        return {TRAIN: self.x_train.skipped_paths(), TEST: self.x_test.skipped_paths()}
 
 
 def _hash_of_files(files: PictureFiles) -> str:
@@ -154,7 +99,7 @@ def _numbered(listing: Listing, names: tuple[str, ...]) -> np.ndarray:
 
 def streamed_dataset(
     name: str, parts: dict[str, Listing], streaming: Streaming, hold_some_out: bool = True
-) -> StreamedDataset:
+) -> Dataset:
     """Without a test part, a fifth is held out; or all is tested, for a trained model."""
     train, (test, unlabelled) = parts[TRAIN], _test_part(parts, bool(streaming.test_list))
     decoder = Decoder(streaming.workers, streaming.skip_unreadable)
@@ -179,13 +124,13 @@ def streamed_dataset(
     if mean is None:
         kept = streaming.cache and streaming.cache / f"mean-{contents}.npy"
         mean = mean_image.kept_mean(x, kept, streaming.quiet)
-    return StreamedDataset(
+    return Dataset(
         name, x, t, x_test, t_test, mean, names,
         unlabelled=unlabelled, remark=remark, whole=whole, contents=contents,
     )  # fmt: skip
 
 
-def load_streamed(root: str | Path, streaming: Streaming | None = None) -> StreamedDataset:
+def load_streamed(root: str | Path, streaming: Streaming | None = None) -> Dataset:
     """A folder of pictures, or lists of those below it, as the commands stream it."""
     root, streaming = Path(root).expanduser(), streaming or Streaming()
     return streamed_dataset(name_of(root), find_pictures(root, streaming), streaming)

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from convcp.datasets.checks import finite_range
 from convcp.errors import InputError
 
 Levels = Literal["0-255", "0-1", "other"]
@@ -30,6 +29,18 @@ class Survey(NamedTuple):
     @property
     def scale(self) -> Levels:
         return "0-255" if self.fills_bytes else self.levels
+
+
+def finite_range(array: np.ndarray, source: str) -> tuple[float, float]:
+    """The least and the greatest value of an array that must hold finite numbers."""
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{source} holds {array.dtype} values; save it as integers or floats")
+    if array.size == 0:
+        raise InputError(f"{source} is empty; save it with at least one sample")
+    low, high = float(array.min()), float(array.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"{source} contains NaN or infinity; remove or fill in those values")
+    return low, high
 
 
 def chunks(shape: tuple[int, ...], read: Callable[[slice], np.ndarray]) -> Iterator[np.ndarray]:

@@ -1,8 +1,8 @@
 """What the two estimators share: their parameters, learning the filters, and their files."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import asdict
+import copy
+import io
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,51 +10,39 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from convcp import plots
-from convcp.datasets.layout import ChannelAxis, Layout, read_layout
-from convcp.datasets.values import Survey
+from convcp.datasets.layout import FRAMES, ChannelAxis, read_layout
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scaling
+from convcp.datasets.sources import Source, as_source
 from convcp.errors import InputError
-from convcp.estimators import stacks
-from convcp.estimators.samples import (
-    Preprocessing,
-    Samples,
-    Source,
-    Windows,
-    as_source,
-    fit_preprocessing,
-)
-from convcp.models.description import Network, network_from_dict
+from convcp.estimators.parameters import check_parameters
+from convcp.models.description import Network, Shape
+from convcp.models.model import described_model
 from convcp.models.modern import MODERN
-from convcp.models.networks import NETWORKS
-from convcp.training.margin import FeatureMap
-from convcp.training.storage import Arrays, Notes, prefixed, read_arrays, under, write_arrays
+from convcp.models.networks import RECIPES
+from convcp.models.recipe import PLENTY
+from convcp.models.records import network_as_dict, network_from_dict
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import Course, compete
+from convcp.training.runs import Loop
+from convcp.training.sampling import Stream
+from convcp.training.settings import Compute, batch_for
+from convcp.training.storage import Arrays, Notes, decode, encode, write_arrays
+from convcp.training.trained import Trained
+from convcp.training.weight_files import ESTIMATOR_VERSION, WeightFile, file_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-ESTIMATOR_VERSION = 1  # of the notes and arrays in a saved estimator
-
-_AUTO = StrOptions({"auto"})
-_COUNT = Interval(Integral, 1, None, closed="left")
-
 
 class CompetitiveEstimator(BaseEstimator):
+    stack_: Trained
+    n_iter_: int
+    seed_: int
     _saved_as: ClassVar[str]
-    _parameter_constraints: ClassVar[dict] = {
-        "network": [StrOptions({MODERN, *NETWORKS}), Network],
-        "channel_axis": [_AUTO, Integral, None],
-        "n_filters": [_AUTO, _COUNT],
-        "iterations": [_AUTO, Interval(Integral, 0, None, closed="left")],
-        "start": [StrOptions({"auto", "data", "random"})],
-        "frames": [_COUNT],
-        "batch_size": [_AUTO, _COUNT],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-    }
 
     def __init__(
         self,
@@ -64,7 +52,7 @@ class CompetitiveEstimator(BaseEstimator):
         n_filters: Any = "auto",
         iterations: Any = "auto",
         start: str = "auto",
-        frames: int = 4,
+        frames: int = FRAMES,
         batch_size: Any = "auto",
         random_state: Any = 0,
         verbose: bool = False,
@@ -92,26 +80,37 @@ class CompetitiveEstimator(BaseEstimator):
         return self.stack_.network
 
     @property
+    def preprocessing_(self) -> Scaling:
+        return self.stack_.scaling
+
+    @property
     def n_features_in_(self) -> int:
         return self.preprocessing_.layout.shape[0]
 
-    @property
-    def _batch(self) -> int:
-        return self._batch_for(self.stack_.picture)
+    def _compute(self, picture: Shape) -> Compute:
+        return Compute(batch_for(picture) if self.batch_size == "auto" else int(self.batch_size))
 
-    def _batch_for(self, picture: tuple[int, int, int]) -> int:
-        return stacks.choose_batch(picture) if self.batch_size == "auto" else int(self.batch_size)
+    def _loop(self) -> Loop:
+        return Loop(quiet=not self.verbose)
 
-    def _progress(self, label: str, total: int, unit: str = "it") -> tqdm:
-        return tqdm(desc=label, total=total, unit=unit, disable=not self.verbose, mininterval=0.5)
-
-    @staticmethod
-    def _sources(X: Any, X_unlabeled: Any) -> list[Source]:
+    def _sources(self, X: Any, X_unlabeled: Any = None) -> list[Source]:
+        """Every fit begins here."""
+        check_parameters(self.get_params())
         has_more = X_unlabeled is not None and len(X_unlabeled) > 0
         return [as_source(X), *([as_source(X_unlabeled, "X_unlabeled")] if has_more else [])]
 
-    def _learn_filters(self, sources: list[Source], more_to_come: bool = False) -> None:
-        """Choose the network, and run its whole schedule."""
+    def _network_for(self, picture: Shape, count: int) -> Network:
+        network = self.network
+        if isinstance(network, str):
+            is_free = self.n_filters == "auto"
+            network = RECIPES[network].network_for(picture, count if is_free else PLENTY)
+        network.shapes(picture)
+        return (
+            network if self.n_filters == "auto" else network.with_last_filters(int(self.n_filters))
+        )
+
+    def _learn_filters(self, sources: list[Source], loop: Loop, more_to_come: bool = False) -> None:
+        """Choose the network and the scaling, and run the recipe's whole schedule."""
         axis = self.channel_axis
         axis = int(axis) if isinstance(axis, Integral) else axis
         layout = read_layout(sources[0].shape, axis, int(self.frames))
@@ -120,48 +119,26 @@ class CompetitiveEstimator(BaseEstimator):
         if 0 in sources[0].shape:
             raise InputError(f"X of shape {sources[0].shape} is empty; give it some values")
         count = sum(map(len, sources)) * len(layout.starts)
-        filters = None if self.n_filters == "auto" else int(self.n_filters)
-        network = stacks.choose_network(
-            self.network, layout.picture, filters, math.inf if more_to_come else count
-        )
-        start, iterations = self.start, self.iterations
-        if start == "auto":
-            start = "data" if network.layerwise else "random"
-        if iterations == "auto":
-            iterations = stacks.choose_iterations(network, layout.picture, count, start)
-        seed = self.random_state
-        if not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)
+        network = self._network_for(layout.picture, PLENTY if more_to_come else count)
+        model, steps, seed = described_model(network), self.iterations, self.random_state
+        start = model.recipe.start if self.start == "auto" else self.start
+        if steps == "auto":
+            steps = model.recipe.steps(network, layout.picture, count, start)
+        seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
 
-        mean_picture = layout.kind == "pictures" and network.subtracts_mean_picture
-        preprocessing = fit_preprocessing(layout, sources, mean_picture)
-        new = stacks.Stack(network, layout.picture, {})
-        samples = Samples(preprocessing, sources)
-        self.stack_ = self._compete(new, samples, range(iterations), int(seed), start)
-        self.preprocessing_, self.n_iter_, self.seed_ = preprocessing, int(iterations), int(seed)
+        scaling = Scaling.standardising(layout, sources, by_pixel=network.subtracts_mean_picture)
+        new, samples = Trained.new(model, scaling, seed=seed), Samples.of(scaling, *sources)
+        self.stack_ = self._compete(new, samples, range(steps), seed, start, loop)
+        self.n_iter_, self.seed_ = int(steps), seed
 
     def _compete(
-        self, stack: stacks.Stack, samples: Samples, steps: range, seed: int, start: str = "data"
-    ) -> stacks.Stack:
-        turns = len(stack.network.stages) if stack.network.layerwise else 1
-        with self._progress("competing", turns * len(steps)) as bar:
-            batch = self._batch_for(stack.picture)
-            return stack.trained(Windows(samples), steps, start, seed, batch, bar.update)
-
-    def _samples(self, X: Any) -> Samples:
-        check_is_fitted(self)
-        return Samples(self.preprocessing_, [as_source(X)])
-
-    def _feature_map(self) -> FeatureMap:
-        return self.stack_.feature_map(self.preprocessing_.layout, self._batch)
-
-    def _in_batches(self, features: FeatureMap, samples: Samples) -> Iterator[np.ndarray]:
-        size = max(1, self._batch // len(samples.layout.starts))
-        with self._progress("features", len(samples), "samples") as bar:
-            for first in range(0, len(samples), size):
-                rows = np.arange(first, min(first + size, len(samples)))
-                yield features(samples[rows])
-                bar.update(len(rows))
+        self, stack: Trained, samples: Samples, steps: range, seed: int, start: Any, loop: Loop
+    ) -> Trained:
+        compute = self._compute(stack.picture)
+        batches = TrainingBatches(samples.pictures(), compute.batch, seed, Stream.PRETRAINING)
+        course = Course(batches, len(steps), stack.model.recipe.rho, start, earlier=steps.start)
+        compete(learner := stack.learner(compute, course.optimizer), course, loop)
+        return replace(stack, weights=learner.weights())
 
     def filters(self, layer: str | None = None) -> np.ndarray:
         """A layer's filters, by default the first's, as (filter, channel, …).
@@ -171,7 +148,7 @@ class CompetitiveEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         layout, stages = self.preprocessing_.layout, self.network_.stages
-        names = [branch.name for stage in stages for branch in stage.branches]
+        names = [branch.name for branch in self.network_.branches]
         if (layer := layer or names[0]) not in names:
             raise InputError(f"there is no layer {layer!r}; choose among {', '.join(names)}")
         W = self.stack_.weights[f"{layer}/W"].copy()
@@ -191,68 +168,80 @@ class CompetitiveEstimator(BaseEstimator):
         draw = {3: plots.plot_series_filters, 4: plots.plot_filters, 5: plots.plot_video_filters}
         return draw[W.ndim](W, ax)
 
-    def _state(self) -> tuple[Arrays, Notes]:
-        stack, preprocessing = self.stack_, self.preprocessing_
+    def _contents(self, keep_samples: bool = False) -> tuple[Arrays, Notes]:
+        """Those of the model's file, with the estimator's own notes."""
         parameters = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()
         }
         if isinstance(self.network, Network):
-            parameters["network"] = asdict(self.network)
+            parameters["network"] = network_as_dict(self.network)
         if isinstance(self.random_state, np.random.RandomState):
             parameters["random_state"] = self.seed_
-        notes = {
-            "estimator": self._saved_as,
-            "estimator_version": ESTIMATOR_VERSION,
-            "parameters": parameters,
-            "network": asdict(stack.network),
-            "winner_ratio": stack.winner_ratio,
-            "layout": asdict(preprocessing.layout),
-            "values": preprocessing.values._asdict(),
-            "iterations": self.n_iter_,
-            "seed": self.seed_,
-        }
-        scaling = {"mean": preprocessing.mean, "gain": preprocessing.gain}
-        return prefixed("stack", stack.weights) | prefixed("scaling", scaling), notes
+        arrays, notes = self.stack_.contents()
+        notes |= {"estimator": self._saved_as, "estimator_version": ESTIMATOR_VERSION}
+        notes |= {"parameters": parameters, "iterations": self.n_iter_, "seed": self.seed_}
+        return arrays, notes
 
-    def _restore(self, arrays: Arrays, notes: Notes, source: str) -> None:
-        layout = Layout(**{**notes["layout"], "shape": tuple(notes["layout"]["shape"])})
-        network, weights = network_from_dict(notes["network"]), under("stack", arrays)
-        stack = stacks.Stack(network, layout.picture, weights, notes["winner_ratio"])
-        self.preprocessing_ = Preprocessing(
-            layout, Survey(**notes["values"]), **under("scaling", arrays)
-        )
-        if {len(array) for array in under("scaling", arrays).values()} != {layout.channels}:
-            raise InputError(f"the scaling in {source} doesn't fit its samples; save it again")
-        self.stack_ = stack.checked(source)
-        self.n_iter_, self.seed_ = notes["iterations"], notes["seed"]
+    def _restore(self, file: WeightFile) -> None:
+        stack = Trained.of_file(file)
+        if stack.model.network is None or stack.scaling.layout.is_cropped:
+            raise InputError(
+                f"{file.name} is a baseline, or takes streamed pictures; use it with convcp predict"
+            )
+        self.stack_ = stack
+        self.n_iter_, self.seed_ = file.notes.get("iterations", 0), file.notes.get("seed", 0)
+
+    def _write(self, path: str | Path, keep_samples: bool = False) -> None:
+        check_is_fitted(self)
+        (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        write_arrays(path, *self._contents(keep_samples))
 
     def save(self, path: str | Path) -> None:
         """Write everything that `load` needs into one HDF5 file, which holds no pickle."""
-        check_is_fitted(self)
-        self._write(path, *self._state())
-
-    @staticmethod
-    def _write(path: str | Path, arrays: Arrays, notes: Notes) -> None:
-        (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
-        write_arrays(path, arrays, notes)
+        self._write(path)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """The estimator that `save` wrote. A classifier's file also loads as its features."""
-        arrays, notes = read_arrays(Path(path).expanduser(), "copy or save it again")
-        if "estimator" not in notes:
-            raise InputError(f"{path} is no saved estimator; give what save or convcp fit wrote")
-        if notes["estimator"] not in (cls._saved_as, "CompetitiveClassifier"):
-            raise InputError(f"{path} was fitted without labels; fit a classifier with them")
-        if (version := notes.get("estimator_version")) != ESTIMATOR_VERSION:
-            raise InputError(f"{path} has estimator version {version}; upgrade convcp to read it")
+        """What `save` or a command wrote. A classifier's file also loads as its features."""
+        return cls.of_file(WeightFile.read(file_in(Path(path).expanduser())))
+
+    @classmethod
+    def of_file(cls, file: WeightFile) -> Self:
         try:
-            parameters = {name: notes["parameters"][name] for name in cls._get_param_names()}
+            stored = file.notes.get("parameters") or {"network": file.notes.get("network", MODERN)}
+            parameters = {name: stored[name] for name in cls().get_params() if name in stored}
             if isinstance(parameters["network"], dict):
                 parameters["network"] = network_from_dict(parameters["network"])
-            estimator = cls(**parameters)
-            estimator._restore(arrays, notes, str(path))
+            (estimator := cls(**parameters))._restore(file)
         except (KeyError, TypeError) as error:
-            raise InputError(f"{path} is incomplete ({error}); copy or save it again") from error
+            raise InputError(
+                f"{file.name} is incomplete ({error}); copy or save it again"
+            ) from error
         return estimator
+
+    def _is_taught_in_batches(self) -> bool:
+        return False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was fitted is pickled as its saved file, which outlives any move of modules."""
+        state = super().__getstate__()
+        if not self.__sklearn_is_fitted__():
+            return state
+        unfitted = {name: value for name, value in state.items() if not name.endswith("_")}
+        return unfitted | {"saved": encode(*self._contents(self._is_taught_in_batches()))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "saved"})
+        if "saved" in state:
+            contents = decode(io.BytesIO(state["saved"]), "the pickle", "pickle it again")
+            self._restore(WeightFile.of("the pickle", *contents))
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps all that `partial_fit` needs."""
+        (twin := object.__new__(type(self))).__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        (twin := object.__new__(type(self))).__dict__.update(copy.deepcopy(vars(self), memo))
+        return twin

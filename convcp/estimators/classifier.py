@@ -1,25 +1,30 @@
 """Competitive features with a linear read-out, as a scikit-learn classifier."""
 
-from dataclasses import asdict
-from numbers import Real
+import copy
+import math
+import re
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
-from convcp.datasets.layout import ChannelAxis
+from convcp.datasets.layout import FRAMES, ChannelAxis
+from convcp.datasets.samples import Samples
+from convcp.datasets.sources import Source
 from convcp.errors import InputError
 from convcp.estimators.base import CompetitiveEstimator
-from convcp.estimators.readout import Readout
-from convcp.estimators.samples import Samples, Source
 from convcp.models.description import Network
-from convcp.models.modern import MODERN
-from convcp.training import margin
-from convcp.training.storage import Arrays, Notes, prefixed, under
+from convcp.models.modern import MODERN, RECIPE
+from convcp.models.networks import layerwise_recipe
+from convcp.training.features import Features
+from convcp.training.margin_readout import MarginReadout, Rehearsal
+from convcp.training.runs import Loop
+from convcp.training.storage import ATTACHED, Arrays, Notes, prefixed
+from convcp.training.weight_files import WeightFile
 
 
 class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
@@ -44,13 +49,11 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         As for `CompetitiveFeatures`.
     """
 
-    readout_: Readout
+    classes_: np.ndarray
+    rehearsal_: Rehearsal
+    is_partial_: bool  # whether it has been through `partial_fit`
+    __module__ = "convcp"  # where a pickle looks for it
     _saved_as = "CompetitiveClassifier"
-    _parameter_constraints: ClassVar[dict] = {
-        **CompetitiveEstimator._parameter_constraints,
-        "penalty": [Interval(Real, 0, None, closed="neither")],
-        "mirror": [StrOptions({"auto"}), "boolean"],
-    }
 
     def __init__(
         self,
@@ -60,9 +63,9 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         n_filters: Any = "auto",
         iterations: Any = "auto",
         start: str = "auto",
-        frames: int = 4,
+        frames: int = FRAMES,
         batch_size: Any = "auto",
-        penalty: float = margin.PENALTY,
+        penalty: float = RECIPE.penalty,
         mirror: Any = "auto",
         random_state: Any = 0,
         verbose: bool = False,
@@ -81,26 +84,30 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         self.penalty = penalty
         self.mirror = mirror
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "readout_")
-
     @property
     def coef_(self) -> np.ndarray:
-        return self.readout_.W
+        return self.stack_.readout[f"{self.network_.readout}/W"]
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self.readout_.b
+        return self.stack_.readout[f"{self.network_.readout}/b"]
+
+    @property
+    def mirror_(self) -> bool:
+        return bool(self.stack_.mirrored)
 
     def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> Self:
         """Learn the filters from X and `X_unlabeled`, and the read-out from X and y.
 
         No value of y is special: -1 is a class like any other.
         """
-        self._validate_params()
+        return self.fit_in(self._loop(), X, y, X_unlabeled)
+
+    def fit_in(self, loop: Loop, X: Any, y: Any, X_unlabeled: Any = None) -> Self:
+        """`fit` in a loop of the caller's. In a `Run` it keeps checkpoints, and resumes."""
         sources = self._sources(X, X_unlabeled)
         y = _checked_labels(y, sources[0])
-        return self._begin(sources, y, np.unique(y), more_to_come=False)
+        return self._begin(sources, y, np.unique(y), loop, is_partial=False)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, X_unlabeled: Any = None) -> Self:
         """Teach the read-out another batch. The first call names all `classes`.
@@ -108,65 +115,65 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         The first call also learns the filters, from its X and `X_unlabeled`. They then stay as they
         are, since the read-out's weights would not fit other filters.
         """
-        self._validate_params()
         sources = self._sources(X, X_unlabeled)
         y = _checked_labels(y, sources[0])
         if not self.__sklearn_is_fitted__():
             if classes is None:
                 raise InputError("classes must be passed on the first call to partial_fit")
-            return self._begin(sources, y, np.unique(classes), more_to_come=True)
+            return self._begin(sources, y, np.unique(classes), self._loop(), is_partial=True)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise InputError(f"classes differs from {self.classes_}; leave it out, or call fit")
         if len(sources) > 1:
             raise InputError("the filters are learned already; pass X_unlabeled in the first call")
-        if not len(self.readout_.labels):  # with nothing to rehearse, a batch would undo the rest
+        if not len(self.rehearsal_.labels):  # a batch would then undo the rest
             raise InputError(
-                "this classifier was saved without the samples that partial_fit rehearses; "
-                "save it with keep_samples=True, or call fit"
+                "this classifier was saved or pickled without the samples that partial_fit "
+                "rehearses; save it with keep_samples=True, or call fit"
             )
-        labels = _numbered(y, self.classes_)
-        self.readout_ = self._taught(self.readout_, self._samples(sources[0]), labels)
+        self._teach(sources[0], _numbered(y, self.classes_), self.mirror_, self._loop())
+        self.is_partial_ = True
         return self
 
     def _begin(
-        self, sources: list[Source], y: np.ndarray, classes: np.ndarray, more_to_come: bool
+        self,
+        sources: list[Source],
+        y: np.ndarray,
+        classes: np.ndarray,
+        loop: Loop,
+        is_partial: bool,
     ) -> Self:
         if len(classes) < 2:
             raise InputError(f"y has only one class, {classes.tolist()}; give two or more")
         labels = _numbered(y, classes)
         # On a copy, so that a fit that fails or is stopped leaves no new filters under old weights.
-        new = type(self)(**self.get_params())
-        new._learn_filters(sources, more_to_come)
-        samples = Samples(new.preprocessing_, sources[:1])
-        new.classes_, new.mirror_ = classes, new._mirroring_helps(samples, labels)
-        blank = Readout.blank(len(classes), new.stack_.width(samples.layout))
-        new.readout_ = new._taught(blank, samples, labels)
-        self.__dict__.update(new.__dict__)
+        new = copy.copy(self)
+        new._learn_filters(sources, loop, more_to_come=is_partial)
+        names = [each.item() if isinstance(each, np.generic) else each for each in classes]
+        new.stack_ = new.stack_.with_blank_readout(names)
+        new.rehearsal_ = Rehearsal.empty(math.prod(new.stack_.feature_shape))
+        new._teach(sources[0], labels, None if self.mirror == "auto" else bool(self.mirror), loop)
+        self.__dict__.update(vars(new), classes_=classes, is_partial_=is_partial)
         return self
 
-    def _mirroring_helps(self, samples: Any, labels: np.ndarray) -> bool:
-        if self.mirror != "auto":
-            return bool(self.mirror)
-        if samples.layout.kind != "pictures" or len(np.unique(labels)) < 2:
-            return False
-        features = super()._feature_map()
-        losses = margin.compare_mirroring(features, samples, labels, self.seed_, self._batch)
-        return margin.mirroring_helps(losses)
-
-    def _feature_map(self) -> margin.FeatureMap:
-        features = super()._feature_map()
-        return margin.mirrored(features) if self.mirror_ else features
-
-    def _taught(self, readout: Readout, samples: Samples, labels: np.ndarray) -> Readout:
-        batches = self._in_batches(self._feature_map(), samples)
-        with self._progress("read-out", 0) as bar:
-            return readout.after(batches, labels, float(self.penalty), self.seed_, bar.update)
+    def _teach(self, source: Source, labels: np.ndarray, mirror: bool | None, loop: Loop) -> None:
+        stack, compute = self.stack_, self._compute(self.stack_.picture)
+        samples, learner = Samples.of(stack.scaling, source, labels=labels), stack.learner(compute)
+        recipe = replace(layerwise_recipe(stack.network), penalty=float(self.penalty))
+        readout = MarginReadout(
+            learner.name,
+            stack.readout,
+            mirror,
+            self.seed_,
+            recipe=recipe,
+            rehearsal=self.rehearsal_,
+        )
+        readout.fit(Features(learner, samples, compute.batch, "training features"), loop)
+        self.stack_, self.rehearsal_ = stack.taught(readout), readout.rehearsal
 
     def class_scores(self, X: Any) -> np.ndarray:
         """A column for each class, also where there are two. They are not probabilities."""
-        samples = self._samples(X)
-        batches = self._in_batches(self._feature_map(), samples)
-        return np.concatenate([self.readout_.scores(rows) for rows in batches])
+        check_is_fitted(self)
+        return self.stack_.scores(X, self._compute(self.stack_.picture), not self.verbose)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's score; for two classes, half of the second's lead over the first."""
@@ -183,24 +190,31 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         With `keep_samples` it also holds the features and labels of up to 1,000 training samples,
         which `partial_fit` needs to go on after loading.
         """
-        check_is_fitted(self)
-        arrays, notes = self._state()
-        readout = self.readout_ if keep_samples else self.readout_.without_samples()
-        self._write(path, arrays | prefixed("readout", asdict(readout)), notes)
+        self._write(path, keep_samples)
 
-    def _state(self) -> tuple[Arrays, Notes]:
-        arrays, notes = super()._state()
-        classes = [c.item() if isinstance(c, np.generic) else c for c in self.classes_]
-        notes |= {"classes": classes, "class_type": self.classes_.dtype.str, "mirror": self.mirror_}
-        return arrays, notes
+    def _is_taught_in_batches(self) -> bool:
+        return self.is_partial_
 
-    def _restore(self, arrays: Arrays, notes: Notes, source: str) -> None:
-        super()._restore(arrays, notes, source)
-        self.classes_ = np.array(notes["classes"], notes["class_type"])
-        self.mirror_, self.readout_ = notes["mirror"], Readout(**under("readout", arrays))
-        shape = len(self.classes_), self.stack_.width(self.preprocessing_.layout)
-        if (self.coef_.shape, self.intercept_.shape) != (shape, shape[:1]):
-            raise InputError(f"the read-out in {source} doesn't fit its network; save it again")
+    def _contents(self, keep_samples: bool = False) -> tuple[Arrays, Notes]:
+        arrays, notes = super()._contents()
+        if keep_samples:
+            notes[ATTACHED] |= prefixed("rehearsal", asdict(self.rehearsal_))
+        return arrays, notes | {"class_type": self.classes_.dtype.str, "partial": self.is_partial_}
+
+    def _restore(self, file: WeightFile) -> None:
+        if file.is_stack:
+            raise InputError(f"{file.name} was fitted without labels; fit a classifier with them")
+        super()._restore(file)
+        notes, kept = file.notes, file.attached("rehearsal")
+        self.classes_ = np.array(notes["classes"], notes.get("class_type"))
+        if "class_type" not in notes and all(map(_is_number, notes["classes"])):
+            self.classes_ = self.classes_.astype(int)  # the commands keep all classes as text
+        self.rehearsal_ = Rehearsal(**kept) if kept else Rehearsal.empty(self.coef_.shape[1])
+        self.is_partial_ = notes.get("partial", False)
+
+
+def _is_number(name: str) -> bool:
+    return re.fullmatch("0|-?[1-9][0-9]{0,17}", name) is not None
 
 
 def _checked_labels(y: Any, source: Source) -> np.ndarray:

@@ -1,15 +1,17 @@
 """Competitive learning as a scikit-learn transformer."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from convcp.devices import require_memory
-from convcp.estimators import stacks
+from convcp.datasets.samples import Samples
 from convcp.estimators.base import CompetitiveEstimator
-from convcp.estimators.samples import Source
+from convcp.training.runs import Loop
+from convcp.training.weight_files import WeightFile
 
 
 class CompetitiveFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompetitiveEstimator):
@@ -43,12 +45,15 @@ class CompetitiveFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Com
     Attributes
     ----------
     network_ : Network
-    stack_ : the network with its `weights`; `stack_.chain()` is the Chainer chain
-    preprocessing_ : the samples' `layout`, and each channel's `mean` and `gain`
+    stack_ : Trained
+        The network with its `weights`; `stack_.chain()` is the Chainer chain
+    preprocessing_ : Scaling
+        The samples' `layout`, and each channel's `mean` and `gain`
     n_iter_ : int
         Competitive steps so far.
     """
 
+    __module__ = "convcp"  # where a pickle looks for it
     _saved_as = "CompetitiveFeatures"
 
     def __sklearn_tags__(self) -> Tags:
@@ -58,12 +63,15 @@ class CompetitiveFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Com
 
     @property
     def _n_features_out(self) -> int:
-        return self.stack_.width(self.preprocessing_.layout)
+        return math.prod(self.stack_.feature_shape)
 
     def fit(self, X: Any, y: Any = None, X_unlabeled: Any = None) -> Self:
         """Learn the filters from X and `X_unlabeled`, which is there for pipelines. y is unused."""
-        self._validate_params()
-        self._learn_filters(self._sources(X, X_unlabeled))
+        return self.fit_in(self._loop(), X, y, X_unlabeled)
+
+    def fit_in(self, loop: Loop, X: Any, y: Any = None, X_unlabeled: Any = None) -> Self:
+        """`fit` in a loop of the caller's. In a `Run` it keeps checkpoints, and resumes."""
+        self._learn_filters(self._sources(X, X_unlabeled), loop)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -71,25 +79,27 @@ class CompetitiveFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Com
 
         The first call is a `fit` at full width. It settles the scaling and the whitening for good.
         """
-        self._validate_params()
+        sources = self._sources(X)
         if not self.__sklearn_is_fitted__():
-            self._learn_filters([Source(X)], more_to_come=True)
+            self._learn_filters(sources, self._loop(), more_to_come=True)
             return self
-        samples, stack = self._samples(X), self.stack_
-        pictures = len(samples) * len(samples.layout.starts)
-        count = stacks.steps_in_a_pass(stack.network, stack.picture, pictures, self._batch)
+        stack, samples = self.stack_, Samples.of(self.preprocessing_, *sources)
+        count = stack.model.recipe.steps_in_a_pass(
+            stack.network,
+            stack.picture,
+            len(samples.pictures()),
+            self._compute(stack.picture).batch,
+        )
         steps = range(self.n_iter_, self.n_iter_ + count)
-        self.stack_, self.n_iter_ = self._compete(stack, samples, steps, self.seed_), steps.stop
+        self.stack_ = self._compete(stack, samples, steps, self.seed_, None, self._loop())
+        self.n_iter_ = steps.stop
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """A dense float32 row for each sample, which doesn't depend on the other samples."""
-        samples = self._samples(X)
-        shape = len(samples), self._n_features_out
-        purpose = f"holding {shape[1]:,} features of {shape[0]:,} samples"
-        require_memory(4 * shape[0] * shape[1], purpose, "transform a slice of X at a time")
-        rows, done = np.empty(shape, np.float32), 0
-        for batch in self._in_batches(self._feature_map(), samples):
-            rows[done : done + len(batch)] = batch
-            done += len(batch)
-        return rows
+        check_is_fitted(self)
+        return self.stack_.features(X, self._compute(self.stack_.picture), not self.verbose)
+
+    def _restore(self, file: WeightFile) -> None:
+        super()._restore(file)
+        self.stack_ = self.stack_.without_readout()

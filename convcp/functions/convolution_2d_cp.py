@@ -1,28 +1,35 @@
 """A convolution whose filters compete for their input patches."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import chainer
 import chainer.functions as F
 from chainer.utils import conv
 
-from convcp.models.description import CONSCIENCE, Pair, as_pair
+from convcp.errors import InputError
+from convcp.models.description import CONSCIENCE, Pair, Rule, as_pair, winner_takes_all
 
-Join = Callable[[Any, Any], None]
-_join: ContextVar[Join | None] = ContextVar("join", default=None)
+Join = Callable[[Any, Any], None]  # adds other processes' patch sums and win counts, in place
+PatchSums = Callable[[Any, Any, Pair, Pair, Pair], Any]
 
 
-@contextmanager
-def joined_by(join: Join | None) -> Iterator[None]:
-    """Let `join` add other processes' patch sums and win counts to each layer's, in place."""
-    token = _join.set(join)
-    try:
-        yield
-    finally:
-        _join.reset(token)
+def top_filters(count: int) -> Rule:
+    """The rule by which the `count` highest of u + b learn, with any that tie with them."""
+
+    def rule(u: Any, b: Any) -> Any:
+        scores, xp = u + b, chainer.backend.get_array_module(u)
+        return scores >= xp.sort(scores, axis=1)[:, -count, None]
+
+    return rule
+
+
+def dense_patch_sums(x: Any, learners: Any, kernel: Pair, stride: Pair, pad: Pair) -> Any:
+    """For each filter, the sum of the input patches, each weighted by how much it learns there."""
+    xp = chainer.backend.get_array_module(x)
+    patches = conv.im2col(x, *kernel, *stride, *pad)
+    return xp.tensordot(learners.astype(x.dtype), patches, ((0, 2, 3), (0, 4, 5)))
 
 
 class Competition(chainer.FunctionNode):
@@ -32,11 +39,11 @@ class Competition(chainer.FunctionNode):
     """
 
     def __init__(
-        self, stride: Pair, pad: Pair, with_frad: bool, with_bp: bool, wr: float, cf: float
+        self, stride: Pair, pad: Pair, with_frad: bool, with_bp: bool, rule: Rule, cf: float
     ) -> None:
         self.stride, self.pad = stride, pad
         self.with_frad, self.with_bp = with_frad, with_bp
-        self.wr, self.cf = wr, cf
+        self.rule, self.cf = rule, cf
 
     def forward(self, inputs: tuple[Any, ...]) -> tuple[Any]:
         if self.with_frad:
@@ -49,43 +56,35 @@ class Competition(chainer.FunctionNode):
         by_input = {0: gu, 3: F.sum(gu, axis=(0, 2, 3))} if self.with_bp else {}
         return [by_input.get(index) for index in indexes]
 
-    def learners(self, scores: Any) -> Any:
-        """The condition of equation 1: which filters learn at each position."""
-        xp = chainer.backend.get_array_module(scores)
-        filters = scores.shape[1]
-        k = min(int(filters * self.wr), filters)
-        if k <= 1:
-            return scores == scores.max(axis=1, keepdims=True)
-        return scores >= xp.sort(scores, axis=1)[:, filters - k, None]
+    def learners(self, u: Any, b: Any, step: int) -> Any:
+        """What the rule says of each position, in u's shape: (picture, filter, row, column)."""
+        by_position = u.transpose(0, 2, 3, 1)
+        responses = by_position.reshape(-1, u.shape[1])
+        asked = {"step": step} if "step" in inspect.signature(self.rule).parameters else {}
+        amounts = self.rule(responses, b, **asked)
+        if getattr(amounts, "shape", None) != responses.shape:
+            raise InputError(
+                f"the rule {getattr(self.rule, '__name__', self.rule)} returned no array of u's "
+                f"shape, {responses.shape}; return how much each filter learns from each patch"
+            )
+        return amounts.reshape(by_position.shape).transpose(0, 3, 1, 2)
 
-    def dense_patch_sums(self, x: Any, learners: Any, kernel: Pair) -> Any:
-        """For each filter, the sum of the input patches at which it learns."""
-        xp = chainer.backend.get_array_module(x)
-        patches = conv.im2col(x, *kernel, *self.stride, *self.pad)
-        return xp.tensordot(learners.astype(x.dtype), patches, ((0, 2, 3), (0, 4, 5)))
-
-    def patch_sums(self, x: Any, learners: Any, kernel: Pair) -> Any:
-        """On a GPU, with one learner at each position, a kernel adds only the winners' patches."""
-        is_on_gpu = isinstance(x, chainer.backends.cuda.ndarray)
-        if is_on_gpu and x.dtype == "float32" and int(learners.shape[1] * self.wr) <= 1:
-            from convcp.kernels.cuda.update import patch_sums  # needs CuPy
-
-            return patch_sums(x, learners, kernel, self.stride, self.pad)
-        return self.dense_patch_sums(x, learners, kernel)
-
-    def add_gradients(self, rho: float, damping: float) -> None:
+    def add_gradients(
+        self, rho: float, damping: float, step: int, patch_sums: PatchSums, join: Join | None
+    ) -> None:
         """Equations 1 and 2, as gradients that an optimizer descends."""
         u, x, W, *conscience = self.get_retained_inputs()
-        b = conscience[0] if conscience else None
-        learners = self.learners(u.array if b is None else u.array + b.array[:, None, None])
-
-        sums, wins = self.patch_sums(x.array, learners, W.shape[2:]), learners.sum(axis=(0, 2, 3))
-        if (join := _join.get()) is not None:
+        b = conscience[0].array if conscience else u.xp.zeros(len(W), u.dtype)
+        learners = self.learners(u.array, b, step)
+        sums = patch_sums(x.array, learners, W.shape[2:], self.stride, self.pad)
+        wins = (learners if learners.dtype == bool else learners.clip(0, None)).sum(axis=(0, 2, 3))
+        if join is not None:
             join(sums, wins)
-
         _add_gradient(W, -rho * damping * sums)
-        if b is not None:
-            _add_gradient(b, -self.cf * damping * (1 / len(wins) - wins / wins.sum()))
+        if conscience:
+            total = wins.sum()
+            shares = wins / (total + (total == 0))
+            _add_gradient(conscience[0], -self.cf * damping * (1 / len(wins) - shares))
 
 
 def _add_gradient(parameter: chainer.Variable, gradient: Any) -> None:
@@ -103,6 +102,7 @@ def convolution_2d_cp(
     with_bp: bool = True,
     wr: float = 0.0,
     cf: float = CONSCIENCE,
+    rule: Rule = winner_takes_all,
 ) -> chainer.Variable:
     """u = conv(x, W), marked so that `forward_grad` trains W and the conscience b.
 
@@ -112,8 +112,15 @@ def convolution_2d_cp(
         with_bp: Whether error gradients reach this layer and pass through it.
         wr: The share of the filters that learn at each position. 0 is winner-takes-all.
         cf: The conscience coefficient C.
+        rule: Says how much each filter learns from each patch. See `description.Rule`.
     """
     x, W = chainer.as_variable(x), chainer.as_variable(W)
     u = F.convolution_2d(x, W, stride=stride, pad=pad)
-    competition = Competition(as_pair(stride), as_pair(pad), with_frad, with_bp, wr, cf)
+    if wr and rule is not winner_takes_all:
+        raise InputError(
+            "a layer's wr stands for a rule, the top filters; give wr or rule, not both"
+        )
+    if (count := min(int(len(W) * wr), len(W))) > 1:
+        rule = top_filters(count)
+    competition = Competition(as_pair(stride), as_pair(pad), with_frad, with_bp, rule, cf)
     return competition.apply((u, x, W) if b is None else (u, x, W, b))[0]

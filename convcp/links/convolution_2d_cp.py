@@ -3,10 +3,10 @@
 from typing import Any
 
 import chainer
-from chainer import initializers
+from chainer.initializers import Constant, LeCunNormal
 
 from convcp.functions.convolution_2d_cp import convolution_2d_cp
-from convcp.models.description import CONSCIENCE, Pair, as_pair
+from convcp.models.description import CONSCIENCE, Pair, Rule, as_pair, winner_takes_all
 
 
 class Convolution2DCP(chainer.Link):
@@ -29,15 +29,17 @@ class Convolution2DCP(chainer.Link):
         with_bp: bool = True,
         wr: float = 0.0,
         cf: float = CONSCIENCE,
+        rule: Rule = winner_takes_all,
     ) -> None:
         super().__init__()
         self.out_channels, self.ksize = out_channels, ksize
         self.stride, self.pad = as_pair(stride), as_pair(pad)
         self.with_frad, self.with_bp = with_frad, with_bp
-        self.wr, self.cf = wr, cf
+        self.wr, self.cf, self.rule = wr, cf, rule
 
+        initialW = LeCunNormal() if initialW is None else initialW
         with self.init_scope():
-            self.W = chainer.Parameter(initializers._get_initializer(initialW))
+            self.W = chainer.Parameter(initialW if callable(initialW) else Constant(initialW))
             start = 0 if initial_bias is None else initial_bias
             self.b = None if nobias else chainer.Parameter(start, out_channels)
         if in_channels is not None:
@@ -58,5 +60,14 @@ class Convolution2DCP(chainer.Link):
         if self.W.array is None:
             self._initialize_filters(x.shape[1])
         return convolution_2d_cp(
-            x, self.W, self.b, self.stride, self.pad, self.with_frad, self.with_bp, self.wr, self.cf
+            x,
+            self.W,
+            self.b,
+            self.stride,
+            self.pad,
+            self.with_frad,
+            self.with_bp,
+            self.wr,
+            self.cf,
+            self.rule,
         )

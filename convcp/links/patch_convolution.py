@@ -33,9 +33,15 @@ class PatchConvolution(Convolution2DCP):
     `basis` (component, tap) and `gains`, where the branch has those options.
     """
 
-    def __init__(self, in_channels: int, branch: Branch) -> None:
+    def __init__(self, in_channels: int, branch: Branch, initialW: Any = None) -> None:
         super().__init__(
-            in_channels, branch.filters, branch.kernel, with_bp=False, cf=branch.conscience
+            in_channels,
+            branch.filters,
+            branch.kernel,
+            initialW=initialW,
+            with_bp=False,
+            cf=branch.conscience,
+            rule=branch.rule,
         )
         self.branch = branch
         self.n_components = taps = in_channels * math.prod(branch.kernel)

@@ -14,7 +14,9 @@ from convcp.models.description import Branch, Network, Stage
 class Stack(chainer.Chain):
     """The competitive stages, with a link per branch. The original calls this chain `CP`."""
 
-    def __init__(self, network: Network, in_channels: int, with_bp: bool = True) -> None:
+    def __init__(
+        self, network: Network, in_channels: int, with_bp: bool = True, initialW: Any = None
+    ) -> None:
         super().__init__()
         self.network = network
         for stage in network.stages:
@@ -25,8 +27,10 @@ class Stack(chainer.Chain):
                     b.kernel,
                     b.stride,
                     b.pad,
+                    initialW=initialW,
                     with_bp=with_bp,
                     cf=b.conscience,
+                    rule=b.rule,
                 )
                 self.add_link(b.name, link)
             in_channels = stage.filters

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+import numpy as np
 
 from convcp.errors import InputError
 
@@ -14,15 +16,19 @@ CONSCIENCE = 5.0  # C of equation 2
 DECAY = 0.8  # each competitive layer learns this much slower than the one counted before it
 
 
+# From the responses u (patch, filter) and the conscience b (filter) to how much each filter learns
+# from each patch, as booleans or floats in u's shape. It may also ask for the keyword `step`.
+Rule = Callable[..., Any]
+
+
+def winner_takes_all(u: Any, b: Any) -> Any:
+    """The condition of the poster's equation 1: the filters tied at the maximum of u + b learn."""
+    scores = u + b
+    return scores == scores.max(axis=1, keepdims=True)
+
+
 def as_pair(value: int | Pair) -> Pair:
     return (value[0], value[1]) if hasattr(value, "__getitem__") else (value, value)
-
-
-def _without_defaults(part: Any) -> Any:
-    if is_dataclass(part):
-        values = ((field, getattr(part, field.name)) for field in fields(part))
-        return {f.name: _without_defaults(value) for f, value in values if value != f.default}
-    return [_without_defaults(each) for each in part] if isinstance(part, tuple) else part
 
 
 def _require(holds: bool, part: object, rule: str) -> None:
@@ -63,6 +69,7 @@ class Branch:
     contrast: float | None = None
     whitening: Whitening | None = None
     conscience: float = CONSCIENCE
+    rule: Rule = staticmethod(winner_takes_all)
 
     def __post_init__(self) -> None:
         sizes = _are_counts(self.filters, *self.kernel, *self.stride)
@@ -71,6 +78,7 @@ class Branch:
         _require(self.pad_with in ("zeros", "edge"), self, "pad with 'zeros' or 'edge'")
         _require(self.contrast is None or self.contrast > 0, self, "contrast is positive or None")
         _require(0 <= self.conscience < math.inf, self, "conscience is a number from 0")
+        _require(callable(self.rule), self, "its rule is a function, rule(u, b)")
 
     @property
     def has_options(self) -> bool:
@@ -111,6 +119,24 @@ class Pooling:
             for n, window, stride in zip(size, self.size, self.stride, strict=True)
         )
         return height, width
+
+    def weights(self, size: Pair) -> list[np.ndarray]:
+        """For each axis, the (cell, position) weights of an average. Each row sums to 1.
+
+        A grid's weights fall linearly from a cell's centre to its neighbours' centres. A window
+        that hangs over the edge averages what it covers.
+        """
+        matrices = []
+        for axis, cells in enumerate(self.output_size(size)):
+            position, cell = np.arange(size[axis]), np.arange(cells)[:, None]
+            if self.kind == "grid":
+                distance = abs((position + 0.5) * cells / size[axis] - (cell + 0.5))
+                weights = np.maximum(0, 1 - distance)
+            else:
+                offset = position - cell * self.stride[axis]
+                weights = (offset >= 0) & (offset < self.size[axis])
+            matrices.append((weights / weights.sum(axis=1, keepdims=True)).astype(np.float32))
+        return matrices
 
 
 def grid(cells: Pair) -> Pooling:
@@ -166,6 +192,10 @@ class Network:
         )
 
     @property
+    def branches(self) -> list[Branch]:
+        return [branch for stage in self.stages for branch in stage.branches]
+
+    @property
     def subtracts_mean_picture(self) -> bool:
         """Patches that lose their own mean don't need it, and it would tie them to their place."""
         return any(branch.contrast is None for branch in self.stages[0].branches)
@@ -200,14 +230,19 @@ class Network:
         ]
         return (sum(shortcuts) + math.prod(outputs[-1]),) if shortcuts else outputs[-1]
 
-    def signature(self) -> str:
-        """The description as text. Defaults are left out, so that a new option changes none."""
-        return repr(_without_defaults(self))
-
     def dampings(self) -> dict[str, float]:
         """Each layer's share of the learning rate: last stage first, branches in order."""
         branches = [branch for stage in reversed(self.stages) for branch in stage.branches]
         return {branch.name: DECAY**k for k, branch in enumerate(branches)}
+
+    def last_positions(self, picture: Shape) -> int:
+        """How many patches a picture gives the last stage."""
+        return math.prod(self.stages[-1].branches[0].output_size(self.shapes(picture)[-2][1:]))
+
+    def with_last_filters(self, count: int) -> "Network":
+        *earlier, last = self.stages
+        last = replace(last, branches=tuple(replace(b, filters=count) for b in last.branches))
+        return replace(self, stages=(*earlier, last))
 
     def narrowed(self, divisor: int) -> "Network":
         """The same network with the number of filters in every layer divided."""
@@ -221,28 +256,3 @@ class Network:
     def with_branches(self, name: str, change: Callable[[Branch], Branch]) -> "Network":
         stages = (replace(each, branches=tuple(map(change, each.branches))) for each in self.stages)
         return replace(self, name=name, stages=tuple(stages))
-
-
-def network_from_dict(stored: Any) -> Network:
-    """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
-    by_key = {
-        "stages": Network,
-        "branches": Stage,
-        "kernel": Branch,
-        "components": Whitening,
-        "size": Pooling,
-    }
-
-    def build(part: Any) -> Any:
-        if isinstance(part, dict):
-            (kind,) = (kind for key, kind in by_key.items() if key in part)
-            return kind(**{name: build(value) for name, value in part.items()})
-        return tuple(map(build, part)) if isinstance(part, list | tuple) else part
-
-    try:
-        return Network(**{name: build(value) for name, value in stored.items()})
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"the stored description of the network can't be read ({error}); "
-            "upgrade convcp, or train the stack again"
-        ) from error

@@ -8,7 +8,6 @@ import chainer.functions as F
 from convcp.functions.wsa import wsa
 from convcp.links.patch_convolution import PatchConvolution
 from convcp.models.description import Network, Pooling, Stage
-from convcp.models.pooling import pooling_weights
 
 _ACTIVATIONS = {"wsa": wsa, "relu": F.relu, "identity": F.identity}
 
@@ -16,7 +15,7 @@ _ACTIVATIONS = {"wsa": wsa, "relu": F.relu, "identity": F.identity}
 def _pool(x: chainer.Variable, pooling: Pooling) -> chainer.Variable:
     if pooling.kind == "max":
         return F.max_pooling_2d(x, pooling.size, pooling.stride)
-    rows, columns = x.device.send(pooling_weights(pooling, x.shape[2:]))
+    rows, columns = x.device.send(pooling.weights(x.shape[2:]))
     for weights in (rows, columns):  # each product moves its axis to the end
         x = F.tensordot(x, weights, ((2,), (1,)))
     return x
@@ -25,12 +24,12 @@ def _pool(x: chainer.Variable, pooling: Pooling) -> chainer.Variable:
 class LayerwiseStack(chainer.Chain):
     """Stages with options, and a link per branch. It is not made for backpropagation."""
 
-    def __init__(self, network: Network, in_channels: int) -> None:
+    def __init__(self, network: Network, in_channels: int, initialW: Any = None) -> None:
         super().__init__()
         self.network = network
         for stage in network.stages:
             for branch in stage.branches:
-                self.add_link(branch.name, PatchConvolution(in_channels, branch))
+                self.add_link(branch.name, PatchConvolution(in_channels, branch, initialW))
             in_channels = stage.filters
 
     def run_stage(self, stage: Stage, x: Any) -> chainer.Variable:

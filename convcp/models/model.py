@@ -1,6 +1,5 @@
 """What `-M` names: a built-in network, a baseline, or a model file written for the original."""
 
-import hashlib
 import importlib.util
 import math
 import sys
@@ -8,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import chainer
 import numpy as np
@@ -17,18 +17,19 @@ from convcp.models.backpropagation import BASELINES, Baseline, NoStack, dense_we
 from convcp.models.chains import Readout, Stack
 from convcp.models.description import Network, Shape
 from convcp.models.layerwise import LayerwiseStack
-from convcp.models.modern import MODERN, modern_network
-from convcp.models.networks import NETWORKS
+from convcp.models.networks import NETWORKS, RECIPES, recipe_of
+from convcp.models.recipe import Recipe
+from convcp.models.records import fingerprint_of
 
 HIDDEN_UNITS = 4096
-MODEL_NAMES = (*NETWORKS, MODERN, *BASELINES)
+MODEL_NAMES = (*RECIPES, *BASELINES)
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
     fingerprint: str  # changes with the definition, so that a checkpoint can't outlive it
-    new_stack: Callable[[Shape], chainer.Chain]  # from the pictures' shape
+    new_stack: Callable[..., chainer.Chain]  # from the pictures' shape, and perhaps `initialW`
     new_readout: Callable[[tuple[int, ...], int], chainer.Chain]  # features' shape, classes
     network: Network | None = None  # the description, without which there are no kernels
     hidden: int | None = None  # of a read-out that has such a setting
@@ -40,22 +41,27 @@ class Model:
     def is_layerwise(self) -> bool:
         return self.network is not None and self.network.layerwise
 
+    @property
+    def identity(self) -> str:
+        return f"{self.name} {self.fingerprint}"
 
-def _digest(definition: str) -> str:
-    return hashlib.sha256(definition.encode()).hexdigest()[:16]
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_of(self.network)
 
 
 def described_model(network: Network) -> Model:
-    def new_stack(picture: Shape) -> chainer.Chain:
+    def new_stack(picture: Shape, initialW: Any = None) -> chainer.Chain:
         network.shapes(picture)
-        return (LayerwiseStack if network.layerwise else Stack)(network, picture[0])
+        kind = LayerwiseStack if network.layerwise else Stack
+        return kind(network, picture[0], initialW=initialW)
 
     def new_readout(features: tuple[int, ...], n_classes: int) -> Readout:
         return Readout(network.readout, math.prod(features), n_classes)
 
     return Model(
         network.name,
-        _digest(network.signature()),
+        fingerprint_of(network),
         new_stack,
         new_readout,
         network,
@@ -66,8 +72,8 @@ def described_model(network: Network) -> Model:
 def _baseline_model(name: str, hidden: int) -> Model:
     return Model(
         name,
-        _digest(f"{BASELINES[name]} {hidden}"),
-        lambda picture: NoStack(),
+        fingerprint_of(f"{BASELINES[name]} {hidden}"),
+        lambda picture, initialW=None: NoStack(),
         lambda features, n_classes: Baseline(BASELINES[name], hidden, n_classes),
         hidden=hidden,
         readout_weights=lambda picture, n_classes: dense_weights(BASELINES[name], picture, hidden),
@@ -112,8 +118,8 @@ def _file_model(path: Path, hidden: int) -> Model:
 
     return Model(
         path.stem,
-        _digest(f"{path.read_bytes()!r} {hidden}"),
-        lambda picture: build("CP", True),  # a frozen stack is frozen by the training loop
+        fingerprint_of(f"{path.read_bytes()!r} {hidden}"),
+        lambda picture, initialW=None: build("CP", True),  # it is training that freezes a stack
         new_readout,
         hidden=hidden,
         is_from_file=True,
@@ -125,16 +131,16 @@ def load_model(
 ) -> Model:
     """A built-in name, a path that ends in .py, or the name of a file in `folder`.
 
-    The modern network follows from the shape of a `picture`.
+    A network such as the modern one follows from the shape of a `picture`.
     """
     if folder is not None or name.endswith(".py"):
         return _file_model(Path(folder or "", name.removesuffix(".py") + ".py"), hidden)
+    if name in RECIPES and picture is not None:
+        return described_model(RECIPES[name].network(picture))
     if name in NETWORKS:
         return described_model(NETWORKS[name])
-    if name == MODERN:
-        if picture is None:
-            raise InputError(f"{MODERN} follows from the data's shape; give load_model the picture")
-        return described_model(modern_network(picture))
+    if name in RECIPES:
+        raise InputError(f"{name} follows from the data's shape; give load_model the picture")
     if name in BASELINES:
         return _baseline_model(name, hidden)
     raise InputError(f"unknown model {name!r}; give a .py file or one of {', '.join(MODEL_NAMES)}")

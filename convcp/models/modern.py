@@ -1,7 +1,10 @@
-"""The modern network, which follows from the shape of the data. docs/modern.md explains it."""
+"""The modern recipe, whose network follows the data's shape. docs/modern.md explains it."""
+
+from dataclasses import replace
 
 from convcp.errors import InputError
 from convcp.models.description import Branch, Network, Pooling, Shape, Stage, Whitening, grid
+from convcp.models.recipe import LayerwiseRecipe
 
 MODERN = "modern"
 LEAST_POSITIONS = 4
@@ -31,7 +34,7 @@ def _fitted(length: int, is_series: bool) -> tuple[int, ...]:
     return kernel, stride, kernel // 2, window, step, min(second, (cells + 1) // 2)
 
 
-def modern_network(picture: Shape, filters: int = FILTERS) -> Network:
+def whitened_stages(picture: Shape, filters: int = FILTERS) -> Network:
     """Two whitened stages for pictures of (channels, height, width). A series has height 1."""
     channels, height, width = picture
     if height * width < LEAST_POSITIONS:
@@ -58,3 +61,39 @@ def modern_network(picture: Shape, filters: int = FILTERS) -> Network:
         Stage((second,), grid(coarse), "relu", threshold=1.5, root=True),
     )
     return Network(MODERN, stages, layerwise=True)
+
+
+def modern_network(picture: Shape, filters: int = FILTERS) -> Network:
+    """For pictures of (channels, height, width). A series has height 1.
+
+    A series' level carries meaning, where a picture's brightness seldom does, so it is kept. The
+    level then holds most of the variance, and the whitening's floor must lie lower.
+    """
+    network = whitened_stages(picture, filters)
+    if picture[1] > 1:
+        return network
+    first, second = network.stages
+    (branch,) = first.branches
+    assert branch.whitening is not None
+    branch = replace(branch, contrast=None, whitening=replace(branch.whitening, floor=0.001))
+    stages = replace(first, branches=(branch,)), replace(second, pooling=grid((1, 2)))
+    return replace(network, stages=stages)
+
+
+RECIPE = LayerwiseRecipe(
+    network=modern_network,
+    start="data",
+    rho=0.5,
+    iterations=40,
+    iterations_from_data=40,
+    epoch=None,
+    patches=8192,
+    sample_pictures=2000,
+    sample_patches=50_000,
+    most_passes=20,
+    patches_per_filter=8,
+    least_filters=256,
+    penalty=0.7,
+    mirror_pictures=2000,
+    mirror_gain=0.01,
+)

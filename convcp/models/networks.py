@@ -1,6 +1,10 @@
-"""The poster's competitive networks."""
+"""The poster's competitive networks, and the table of all recipes by name."""
 
+from dataclasses import replace
+
+from convcp.models import modern
 from convcp.models.description import Branch, Network, Pooling, Stage
+from convcp.models.recipe import LayerwiseRecipe, Recipe
 
 
 def _square(
@@ -45,3 +49,44 @@ NETWORKS = {
         _alex(),
     )
 }
+
+
+def _one_row_high(stage: Stage) -> Stage:
+    branches = tuple(
+        replace(
+            b,
+            kernel=(1, b.kernel[1]),
+            stride=(1, b.stride[1]),
+            pad=(0, b.pad[1]),
+            crop=(0, b.crop[1]),
+        )
+        for b in stage.branches
+    )
+    pooling = Pooling((1, stage.pooling.size[1]), (1, stage.pooling.stride[1]))
+    return replace(stage, branches=branches, pooling=pooling)
+
+
+def _poster_recipe(network: Network) -> Recipe:
+    for_series = replace(network, stages=tuple(map(_one_row_high, network.stages)))
+    return Recipe(network=lambda picture: for_series if picture[1] == 1 else network)
+
+
+# What -M and the estimators' `network` take. A recipe's networks bear its name.
+RECIPES: dict[str, Recipe] = {
+    **{name: _poster_recipe(network) for name, network in NETWORKS.items()},
+    modern.MODERN: modern.RECIPE,
+}
+
+
+def layerwise_recipe(network: Network) -> LayerwiseRecipe:
+    """The one of its name, or else the modern one. Any margin read-out has its settings from it."""
+    named = RECIPES.get(network.name)
+    return named if isinstance(named, LayerwiseRecipe) else modern.RECIPE
+
+
+def recipe_of(network: Network | None) -> Recipe:
+    """The one of its name, or else the usual one for a network that learns as it does."""
+    if network is not None and network.layerwise:
+        return layerwise_recipe(network)
+    named = RECIPES.get(network.name) if network else None
+    return named if type(named) is Recipe else RECIPES["mnist_cp"]

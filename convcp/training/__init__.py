@@ -1,1 +1,1 @@
-"""Pre-training, the read-out, and their checkpoints."""
+"""The one pipeline, which docs/architecture.md explains."""

@@ -4,21 +4,22 @@ The penalty is chosen on held-out training data. The test set takes no part.
 """
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
+from convcp.devices import require_memory
 from convcp.errors import InputError
 from convcp.kernels.cpu import linear
-from convcp.training.losses import Loss, error_rate
-from convcp.training.sampling import Stream, shuffle
+from convcp.training.features import Features
+from convcp.training.losses import Loss, error_rate, lbfgs
+from convcp.training.readouts import LinearReadout
+from convcp.training.runs import Loop, Record
+from convcp.training.sampling import Stream, one_blas_thread, shuffle
 from convcp.training.storage import Arrays
 
 HELD_OUT_SHARE = 1 / 6
 # Strong to weak, in units of the features' total variance, so that their scale doesn't matter.
 PENALTIES = 10.0 ** -np.arange(3, 9.1, 0.5)
 PATIENCE = 2  # weaker penalties tried after the best so far
-# The gradient's length over that of the penalty's gradient, which bounds |W - optimum| / |W|.
 TOLERANCE = 5e-3  # about as close as float32 products get
 SEARCH_TOLERANCE = 5e-2  # enough to rank the penalties
 HISTORY = 10  # of L-BFGS
@@ -34,6 +35,7 @@ def _moments(features: csr_array) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.maximum(square - mean * mean, 0)
 
 
+@one_blas_thread()
 def minimise(
     features: csr_array,
     labels: np.ndarray,
@@ -45,11 +47,10 @@ def minimise(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Minimise loss + penalty / 2 * |W|² from (W, b), by L-BFGS.
 
-    Also returns how far from the minimum it stopped, as `TOLERANCE` measures it.
+    Also returns how far from the minimum it stopped, as `lbfgs` measures it.
     """
     classes = len(b)
     mean, _ = _moments(features)
-    distance = np.inf
 
     # The search runs on centred features, which leaves the minimum where it is, since the bias
     # has no penalty, and removes the steepest direction of the loss.
@@ -57,31 +58,19 @@ def minimise(
         W = point[classes:].reshape(classes, -1)
         return W, point[:classes] - W @ mean
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        nonlocal distance
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray, float]:
         W, b = split(point)
         scores = linear.product(features, linear.pack(W), classes) + b.astype(np.float32)
         value, errors = loss(np.asfortranarray(scores), labels)  # short rows reduce slowly
         gb = errors.sum(axis=0, dtype=np.float64)
         gW = linear.gradient(features, errors) - np.outer(gb, mean) + penalty * W
-        slope, length = np.concatenate([gb, gW.ravel()]), np.linalg.norm(W)
-        distance = np.linalg.norm(slope) / (penalty * length or 1e-30)
-        return value + penalty / 2 * length**2, slope
+        slope, length = np.concatenate([gb, gW.ravel()]), float(np.linalg.norm(W))
+        return value + penalty / 2 * length**2, slope, penalty * length
 
-    def stop_at_minimum(point: np.ndarray) -> None:
-        if distance < tolerance:
-            raise StopIteration
-
-    with threadpool_limits(1, "blas"):  # threaded dot products round differently
-        found = minimize(
-            objective,
-            np.concatenate([b + W @ mean, W.ravel()]),
-            jac=True,
-            method="L-BFGS-B",
-            callback=stop_at_minimum,
-            options={"maxiter": MOST_ITERATIONS, "maxcor": HISTORY, "ftol": 0, "gtol": 0},
-        )
-        return *split(found.x), float(distance)
+    start = np.concatenate([b + W @ mean, W.ravel()])
+    options = {"maxiter": MOST_ITERATIONS, "maxcor": HISTORY, "gtol": 0}
+    point, distance = lbfgs(objective, start, tolerance, lambda: None, **options)
+    return *split(point), distance
 
 
 class PenaltySearch:
@@ -143,5 +132,20 @@ class PenaltySearch:
         self._state = state
 
 
-def working_memory(feature_bytes: float, n_features: int, classes: int) -> float:
-    return 3.2 * feature_bytes + 8 * n_features * (classes * (2 * HISTORY + 24) + 128)
+class ConvergedReadout(LinearReadout):
+    def __init__(self, name: str, weights: Arrays, loss: Loss, seed: int) -> None:
+        super().__init__(name, weights)
+        self._loss, self._seed = loss, seed
+
+    def fit(self, features: Features, loop: Loop) -> Record:
+        classes, width = self.layer()[0].shape
+        require_memory(
+            3.2 * features.size() + 8 * width * (classes * (2 * HISTORY + 24) + 128),
+            "a converged read-out",
+            "use fewer samples (-R) or a lower -w, or leave out --converge",
+        )
+        rows, labels = features.keep(loop.output.quiet), features.samples.labels
+        search = PenaltySearch(rows, labels, classes, self._loss, self._seed)
+        loop.loop("penalties", search.steps, search.step, [search])
+        self.load(*search.solution())
+        return search.summary()

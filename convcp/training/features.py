@@ -1,105 +1,112 @@
-"""A frozen stack's features: computed once where they fit in memory, else batch by batch."""
+"""A frozen stack's features: computed batch by batch, or once where they fit in memory."""
 
-import io
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, save_npz, vstack
+from scipy.sparse import csr_array, issparse, vstack
 
+from convcp.datasets.samples import Samples
 from convcp.devices import free_memory, require_memory
-from convcp.errors import InputError
-from convcp.files import write_atomically
-from convcp.training.backends import Backend, announce, build_stack, make_backend
-from convcp.training.batches import TrainingBatches, in_order
-from convcp.training.runs import Output, Record, Run
-from convcp.training.settings import Job
-from convcp.training.storage import fingerprint
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import Learner
+from convcp.training.runs import Loop, Resumable
 
 
+def dense(rows: Any) -> np.ndarray:
+    return rows.toarray() if issparse(rows) else rows
+
+
+@dataclass(eq=False)
 class Features:
-    """The features of some pictures, a sparse row each."""
+    """A row for each sample. Without a learner, the pictures themselves go to the read-out."""
 
-    def __init__(self, job: Job, backend: Backend, pictures: np.ndarray, part: str) -> None:
-        self._job, self._backend, self._pictures, self._part = job, backend, pictures, part
-        self.kept: csr_array | None = None
+    learner: Learner | None
+    samples: Samples
+    batch: int  # pictures at a time
+    label: str = "features"
+    mirrored: bool = False  # averaged with the mirror image's, and so blind to left and right
+    kept: csr_array | None = None
+
+    @property
+    def samples_at_once(self) -> int:
+        return max(1, self.batch // self.samples.windows)
+
+    def _plain(self, x: np.ndarray) -> Any:
+        """A clip's windows are averaged into a few cells of time."""
+        if self.learner is None:
+            return x
+        if (windows := self.samples.windows) == 1:
+            return self.learner.features(x)
+        parts = [self.learner.features(x[i : i + self.batch]) for i in range(0, len(x), self.batch)]
+        by_window = np.concatenate([*map(dense, parts)]).reshape(len(x) // windows, windows, 1, -1)
+        weights = self.samples.scaling.layout.time_weights
+        cells: Any = sum(weights[:, i, None] * by_window[:, i] for i in range(windows))
+        rows = cells.reshape(len(cells), -1)
+        return csr_array(rows) if issparse(parts[0]) else rows
+
+    def both_ways(self, x: np.ndarray) -> tuple[Any, Any]:
+        """Those of the samples, and those of their mirror images."""
+        return self._plain(x), self._plain(self.samples.scaling.mirrored(x))
+
+    def of(self, x: np.ndarray) -> Any:
+        if not self.mirrored:
+            return self._plain(x)
+        plain, turned = self.both_ways(x)
+        return (plain + turned) / 2
+
+    def __len__(self) -> int:
+        """The number of batches."""
+        return -(-len(self.samples) // self.samples_at_once)
+
+    def at(self, number: int) -> Iterator[tuple[Any, np.ndarray]]:
+        """That batch with its samples' rows, unless all its pictures are skipped."""
+        x, rows = self.samples.read_from(number * self.samples_at_once, self.samples_at_once)
+        if len(rows):
+            yield self.of(x), rows
+
+    def feed(
+        self,
+        take: Callable[[Any, np.ndarray], object],
+        loop: Loop,
+        *parts: Resumable,
+        keep_last: bool = False,
+    ) -> None:
+        """Give `take` all batches in order. The `parts` hold what it has gathered."""
+
+        def step(number: int) -> None:
+            for batch in self.at(number):
+                take(*batch)
+
+        loop.loop(self.label, len(self), step, parts, unit="batches", keep_last=keep_last)
 
     def size(self) -> float:
-        """Bytes to keep them all, estimated from a sample. Joining them needs twice that."""
-        sample = self._pictures[:: -(-len(self._pictures) // min(self._job.batch, 20))]
-        features = self._backend.features(self._job.data.scale(sample))
-        return 8 * features.nnz / len(sample) * len(self._pictures)
+        """Bytes to keep sparse ones, estimated from a sample. Joining them needs twice that."""
+        count = len(self.samples)
+        some = np.arange(0, count, -(-count // min(self.samples_at_once, 20)))
+        return 8 * self.of(self.samples.batch(some)).nnz / len(some) * count
 
-    def keep(self, output: Output) -> csr_array:
+    def require_room(self) -> None:
+        remedy = "use fewer samples (-R) or a lower -w"
+        require_memory(2.2 * self.size(), f"keeping the {self.label}", remedy)
+
+    def keep(self, quiet: bool) -> csr_array:
         if self.kept is None:
-            purpose = f"keeping the {self._part} features"
-            require_memory(2.2 * self.size(), purpose, "use fewer samples (-R) or a lower -w")
-            self.kept = vstack([features for features, _ in self.batches(output)], format="csr")
+            self.require_room()
+            parts: list[csr_array] = []
+            self.feed(lambda features, rows: parts.append(features), Loop(quiet))
+            self.kept = vstack(parts, format="csr")
         return self.kept
 
-    def keep_if_room(self, output: Output) -> None:
-        # From a winner ratio of 1, features depend on their batch, and keeping would change them.
-        if self._job.winner_ratio >= 1 or self._job.data.is_streamed:
-            return
-        if 4 * self.size() < free_memory():
-            self.keep(output)
+    def keep_if_room(self, quiet: bool) -> None:
+        if self.learner and self.samples.files is None and 4 * self.size() < free_memory():
+            self.keep(quiet)
 
-    def drawn(self, batches: TrainingBatches, iteration: int) -> tuple[csr_array, np.ndarray]:
+    def drawn(self, batches: TrainingBatches, iteration: int) -> tuple[Any, np.ndarray]:
         """A training batch's features and labels."""
         if self.kept is None:
             x, labels = batches.at(iteration)
-            return self._backend.features(x), labels
+            return self.of(x), labels
         indices = batches.indices(iteration)
-        return self.kept[indices], batches.data.t_train[indices]
-
-    def batches(
-        self, output: Output | None = None, size: int | None = None
-    ) -> Iterator[tuple[csr_array, np.ndarray]]:
-        """All in order, with their rows. Kept ones come `size` at a time, by default at once."""
-        count = len(self._pictures)
-        if self.kept is not None:
-            if size is None:
-                yield self.kept, np.arange(count)
-            else:
-                for rows in np.split(np.arange(count), range(size, count, size)):
-                    yield self.kept[rows], rows
-            return
-        output = output or Output(Path(), quiet=True)
-        with output.progress(f"{self._part} features", count, "pictures") as bar:
-            for x, rows in in_order(self._job.data, self._pictures, self._job.batch):
-                yield self._backend.features(x), rows
-                bar.update(len(x))
-
-
-def export_features(job: Job, stack_file: Path | None, output: Output) -> Record:
-    """Write `features_PART.npz` for `scipy.sparse.load_npz`, and `labels_PART.npy`."""
-    if job.model.is_layerwise:
-        raise InputError(f"{job.model.name} has dense features; use layerwise_runs")
-    stack, shape = build_stack(job, stack_file)
-    backend = make_backend(job, stack)
-    data = job.data
-    parts, kinds = data.parts(), 1 if data.unlabelled else 2
-    files = {part: (f"features_{part}.npz", f"labels_{part}.npy")[:kinds] for part in parts}
-    settings = {"command": "features", **job.settings(), "backend": backend.name}
-    settings["stack"] = fingerprint(backend.weights())
-
-    with Run(output, "features.json", settings, sum(files.values(), ())) as run:
-        if run.finished:
-            return run.finished
-        output.say(announce(job, "Computing the features of", backend.name))
-        kept = {
-            part: Features(job, backend, x, part).keep(output) for part, (x, _) in parts.items()
-        }
-
-        def write() -> None:
-            for part, (_, labels) in parts.items():
-                kept[part].sort_indices()
-                contents = io.BytesIO(), io.BytesIO()
-                save_npz(contents[0], kept[part])
-                if labels is not None:
-                    np.save(contents[1], labels)
-                for name, content in zip(files[part], contents, strict=False):
-                    write_atomically(output.folder / name, content.getvalue())
-
-        results = {"model": job.model.name, "dataset": data.name, "backend": backend.name}
-        return run.finish(write, {**results, "feature_shape": list(shape)})
+        return self.kept[indices], self.samples.labels[indices]

@@ -1,122 +1,82 @@
-"""Supervised training of the read-out, and scoring on the test set."""
+"""The runs that train a read-out on labels, and that score the test set."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import chainer
 import numpy as np
 
-from convcp.devices import require_memory
+from convcp.datasets.parts import TEST, TRAIN
 from convcp.errors import InputError
-from convcp.models.chains import Readout
-from convcp.training import converged
-from convcp.training.backends import KernelBackend, announce, build_stack, make_backend, try_out
-from convcp.training.batches import TrainingBatches, WithSkipped, skipped_pictures
-from convcp.training.classifiers import Classifier, EndToEnd, GraphReadout, KernelReadout, Scored
-from convcp.training.losses import cross_entropy, error_rates, squared_error
-from convcp.training.runs import Output, Record, Run
-from convcp.training.sampling import Stream, seeded
-from convcp.training.settings import Job, Optimizer, Schedule
+from convcp.models.networks import layerwise_recipe
+from convcp.training.batches import Skipped
+from convcp.training.converged import ConvergedReadout
+from convcp.training.descent import Lesson
+from convcp.training.features import Features
+from convcp.training.learner import Learner, only_forward
+from convcp.training.losses import cross_entropy, squared_error, squared_hinge
+from convcp.training.margin_readout import MarginReadout
+from convcp.training.readouts import Curve, Readout, errors_of
+from convcp.training.runs import Loop, Output, Record, Run
+from convcp.training.settings import Job, Schedule
 from convcp.training.snapshots import READOUT, STACK, Snapshots, write_chains
-from convcp.training.storage import Arrays, arrays_of, fingerprint, load_weights
+from convcp.training.storage import fingerprint
+from convcp.training.trained import Trained
+from convcp.training.weight_files import READOUT_FILE, TUNED_STACK_FILE, WeightFile
 
 RESULT_FILE = "result.json"
-READOUT_FILE = "model_fin_bp_ft.h5"
-TUNED_STACK_FILE = "model_fin_cp_ft.h5"
 CHECK_EVERY = 100
-BYTES_PER_WEIGHT = 32  # with its gradient, an optimizer's state, and the copies that are saved
 
 
-class _Network:
-    """A job's two chains, from files or else from the seed."""
+@dataclass
+class _Classifying:
+    """A job's features and their read-out. `files` names those of the chains that learn."""
 
-    def __init__(self, job: Job, stack_file: Path | None, readout_file: Path | None) -> None:
-        if job.model.is_layerwise:
-            raise InputError(f"{job.model.name} has its own read-out; use layerwise_runs")
-        self.job = job
-        self.stack, self.shape = build_stack(job, stack_file)
-        self.has_stack = bool(arrays_of(self.stack))
-        name, classes = job.model.name, job.data.n_classes
-        require_memory(
-            BYTES_PER_WEIGHT * job.model.readout_weights(self.shape, classes),
-            f"the read-out of {name}",
-            "use smaller pictures, a smaller network or fewer hidden units (-f)",
+    job: Job
+    output: Output
+    trained: Trained
+    learner: Learner | None
+    readout: Readout
+    files: dict[str, str]
+
+    def __post_init__(self) -> None:
+        self.test = self.features(TEST, "test features")
+
+    def features(self, part: str = TRAIN, label: str = "training features") -> Features:
+        return Features(self.learner, self.job.samples(part), self.job.batch, label)
+
+    def now(self) -> Trained:
+        return self.trained.taught(self.readout)
+
+    def run(self, command: str, stack_file: Path | None, **more: Any) -> Run:
+        is_known = stack_file or self.job.model.is_layerwise  # else the seed tells it
+        stack = fingerprint(self.trained.weights) if is_known else None
+        shared = {**self.job.settings(), "backend": self.readout.name, "stack": stack}
+        settings = {"command": command, **shared, **more}
+        return Run(
+            self.output, RESULT_FILE, settings, [*self.files.values()], [Skipped(self.job.data)]
         )
-        with seeded(job.seed, Stream.READOUT):
-            self.readout = job.model.new_readout(self.shape, classes)
-            outputs = try_out(job, lambda: self.readout(np.zeros((1, *self.shape), np.float32)))
-        if len(outputs) != 1 or outputs[0] < classes:
-            raise InputError(
-                f"the read-out of {name} gives outputs of shape {outputs}, but {job.data.name} "
-                f"has {classes} classes; widen its last layer"
-            )
-        self.outputs, self.readout_notes = outputs[0], {}
-        if readout_file is not None:
-            self.readout_notes = load_weights(self.readout, readout_file, f"the read-out of {name}")
-        self._sources = {
-            "stack": stack_file and fingerprint(arrays_of(self.stack)),
-            "readout": readout_file and fingerprint(arrays_of(self.readout)),
-        }
 
-    def classifier(self, frozen: bool, optimizer: Optimizer, mse: bool) -> Classifier:
-        job = self.job
-        if not (frozen and self.has_stack):
-            job.uses_kernels("backpropagation into the stack, which -n turns off")
-            return EndToEnd(job, self.stack, self.readout, optimizer, mse)
-        backend = make_backend(job, self.stack)
-        if isinstance(backend, KernelBackend) and optimizer.is_plain_sgd:
-            if job.gpu >= 0:
-                from convcp.training.gpu_readout import GpuReadout  # needs CuPy
-
-                return GpuReadout(job, backend, self.readout, optimizer.rate, mse)
-            return KernelReadout(job, backend, self.readout, optimizer.rate, mse)
-        return GraphReadout(job, backend, self.readout, self.shape, optimizer, mse)
-
-    def settings(self, command: str, classifier: Classifier, **more: Any) -> dict[str, Any]:
-        shared = {**self.job.settings(), "backend": classifier.name, **self._sources}
-        return {"command": command, **shared, **more}
-
-    def errors(self, classifier: Classifier, output: Output | None = None) -> Record:
-        labels = self.job.data.t_test
-        return error_rates((scores, labels[at]) for scores, at in classifier.test_scores(output))
-
-    def finish(
-        self,
-        run: Run,
-        classifier: Classifier,
-        files: dict[str, str],
-        errors: Record | None = None,
-        **more: Any,
+    def complete(
+        self, run: Run, task: str, train: Features | None, curve: Curve | None = None
     ) -> Record:
-        """Score the test set unless its `errors` are known. Write the chains that `files` names."""
-        job = self.job
-        chains = classifier.chains() if files else {}
-        results = {
-            **(errors or self.errors(classifier, run.output)),
-            **skipped_pictures(job.data),
-            "model": job.model.name,
-            "dataset": job.data.name,
-            "backend": classifier.name,
-        }
-        return run.finish(
-            lambda: write_chains(run.output.folder, files, chains, job.notes()), results | more
-        )
+        """Fit the read-out, if there are features to `train` on, and score the test set."""
+        job, readout = self.job, self.readout
+        self.output.say(job.announcement(task, readout.name))
+        with np.errstate(over="ignore", invalid="ignore"):  # divergence gets one clear line
+            results = {} if train is None else readout.fit(train, run)
+            self.test.mirrored = bool(readout.mirrored)
+            results |= errors_of(readout, self.test, run) | job.results(readout.name)
+        if readout.mirrored is not None:
+            results["mirrored"] = readout.mirrored
+        if curve is not None:
+            results["curve"] = curve.ending_at(results["test_error"])
+        return run.finish(results, lambda: write_chains(self.now(), self.output.folder, self.files))
 
 
-class _WithCurve:
-    """A classifier's state together with its test errors so far."""
-
-    def __init__(self, classifier: Classifier) -> None:
-        self._classifier = classifier
-        self.curve: list[tuple[int, float]] = []
-
-    def state(self) -> Arrays:
-        return self._classifier.state() | {"curve": np.array(self.curve)}
-
-    def restore(self, state: Arrays) -> None:
-        self.curve = [(int(done), error) for done, error in state.pop("curve").tolist()]
-        self._classifier.restore(state)
+def _with_readout(job: Job, stack_file: Path | None, file: WeightFile | None = None) -> Trained:
+    return Trained.frozen(job, stack_file).with_readout(job.data.classes, file, job.seed)
 
 
 def finetune(
@@ -136,128 +96,104 @@ def finetune(
     Without a `stack_file` the stack has the seed's untrained filters. `start` is a read-out's file.
     Streamed pictures are tested as each rate ends, unless `check_every` says otherwise.
     """
+    if job.model.is_layerwise:
+        raise InputError(f"the read-out of {job.model.name} takes no schedule; call converge")
     if schedule.later_rates and schedule.optimizer.kind not in ("sgd", "momentum"):
         raise InputError(f"{schedule.optimizer.kind} takes one rate; use SGD for several")
-    if check_every is None:
-        check_every = schedule.iterations_per_rate if job.data.is_streamed else CHECK_EVERY
-    network = _Network(job, stack_file, start)
-    classifier = network.classifier(frozen, schedule.optimizer, mse)
-    snapshots.check(classifier.chains())
+    is_streamed = job.data.is_streamed
+    check_every = check_every or (schedule.iterations_per_rate if is_streamed else CHECK_EVERY)
+    trained = _with_readout(job, stack_file, WeightFile.read(start) if start else None)
     files = {READOUT: READOUT_FILE}
-    if network.has_stack and not frozen:
+    if trained.weights and not frozen:
         files[STACK] = TUNED_STACK_FILE
-    settings = network.settings(
+    learner, readout = trained.descent(job.compute, Lesson(schedule, job.seed, mse), frozen)
+    task = _Classifying(job, output, trained, learner, readout, files)
+    every = snapshots.every(schedule.iterations_per_epoch, task.now, output.folder, files)
+    checks = Loop(quiet=output.quiet or not is_streamed)
+    curve = Curve(check_every, schedule.iterations, lambda: errors_of(readout, task.test, checks))
+    readout.every = [*every, curve]
+    with task.run(
         "finetune",
-        classifier,
+        stack_file,
+        readout=start and fingerprint(trained.readout),
         iterations=schedule.iterations,
         optimizer=asdict(schedule.optimizer),
         frozen=frozen,
         mse=mse,
         check_every=check_every,
         **({"later_rates": schedule.later_rates} if schedule.later_rates else {}),
-    )
-    samples, tracked, notes = len(job.data.t_train), _WithCurve(classifier), job.notes()
-    batches = TrainingBatches(job.data, job.batch, job.seed, Stream.FINETUNING)
-
-    def step(done: int) -> str | None:
-        if schedule.later_rates:
-            classifier.set_rate(schedule.rate_at(done))
-        classifier.step(batches, done)
-        snapshots.take(schedule, done + 1, classifier.chains, output.folder, files, notes)
-        if (done + 1) % check_every or done + 1 == schedule.iterations:  # the last follows the loop
-            return None
-        error = network.errors(classifier, output if job.data.is_streamed else None)["test_error"]
-        tracked.curve.append((done + 1, error))
-        return f"test error {error:.2f} %"
-
-    with Run(output, RESULT_FILE, settings, list(files.values())) as run:
+    ) as run:
         if run.finished:
             return run.finished
-        output.say(announce(job, "Fine-tuning", classifier.name))
-        if not isinstance(classifier, EndToEnd):
-            if schedule.iterations * job.batch > samples:
-                classifier.train.keep_if_room(output)
-            classifier.test.keep_if_room(output)
-        with np.errstate(over="ignore", invalid="ignore"):  # divergence gets one clear line
-            run.loop("fine-tuning", schedule.iterations, WithSkipped(tracked, job.data), step)
-            errors, curve = network.errors(classifier, output), dict(tracked.curve)
-            if schedule.iterations and not schedule.iterations % check_every:
-                curve[schedule.iterations] = errors["test_error"]
-            return network.finish(run, classifier, files, errors, curve=[*map(list, curve.items())])
+        train = task.features()
+        # From a winner ratio of 1, features depend on their batch, and keeping would change them.
+        if job.winner_ratio < 1:
+            if schedule.iterations * job.batch > len(train.samples):
+                train.keep_if_room(output.quiet)
+            task.test.keep_if_room(output.quiet)
+        return task.complete(run, "Fine-tuning", train, curve)
 
 
-def converge(job: Job, output: Output, stack_file: Path | None, mse: bool = False) -> Record:
-    """Train a frozen stack's linear read-out to convergence."""
+def _is_one_linear_layer(readout: chainer.Chain) -> bool:
+    layers = list(readout.children())
+    if len(layers) != 1 or not isinstance(layers[0], chainer.links.Linear) or layers[0].b is None:
+        return False
+    probe = np.random.default_rng(0).normal(size=(4, layers[0].W.shape[1])).astype(np.float32)
+    with only_forward():
+        return np.allclose(readout(probe).array, layers[0](probe).array)
+
+
+def converge(
+    job: Job,
+    output: Output,
+    stack_file: Path | None,
+    mse: bool = False,
+    *,
+    margin: bool = False,
+    mirror: bool | None = None,
+) -> Record:
+    """Train a frozen stack's linear read-out to convergence.
+
+    A layerwise network has the `margin` read-out, and so has any other if it is asked for. That
+    one finds out whether mirror images help, unless `mirror` says so.
+    """
+    model = job.model
     if job.data.is_streamed:
         raise InputError(
             "--converge needs all features in memory, and streamed pictures keep none; use -n"
         )
-    network = _Network(job, stack_file, None)
-    layer = _only_linear_layer(network.readout)
-    if layer is None or not network.has_stack:
+    trained = _with_readout(job, stack_file)
+    if not (model.network or (trained.weights and _is_one_linear_layer(trained.readout_chain()))):
         raise InputError(
             f"--converge needs a stack and one linear layer as its read-out, which "
-            f"{job.model.name} does not have; leave out --converge"
+            f"{model.name} does not have; leave out --converge"
         )
-    classifier = network.classifier(True, Optimizer(), mse)
-    assert not isinstance(classifier, EndToEnd)
-    classes, n_features = layer.W.shape
-    settings = network.settings("finetune --converge", classifier, mse=mse)
-
-    with Run(output, RESULT_FILE, settings, [READOUT_FILE]) as run:
-        if run.finished:
-            return run.finished
-        require_memory(
-            converged.working_memory(classifier.train.size(), n_features, classes),
-            "a converged read-out",
-            "use fewer samples (-R) or a lower -w, or leave out --converge",
-        )
-        output.say(announce(job, "Converging the read-out of", classifier.name))
-        loss = squared_error if mse else cross_entropy
-        features = classifier.train.keep(output)
-        search = converged.PenaltySearch(features, job.data.t_train, classes, loss, job.seed)
-        run.loop("penalties", search.steps, search, search.step)
-        layer.W.array, layer.b.array = layer.device.send(search.solution())
-        if isinstance(classifier, KernelReadout):
-            classifier.restore(arrays_of(network.readout))
-        return network.finish(run, classifier, {READOUT: READOUT_FILE}, None, **search.summary())
+    learner, weights, seed = trained.learner(job.compute), trained.readout, job.seed
+    readout: Readout
+    if margin or model.is_layerwise:
+        recipe = layerwise_recipe(trained.network)
+        command, loss = "finetune", squared_error if mse else squared_hinge
+        readout = MarginReadout(learner.name, weights, mirror, seed, loss, recipe)
+    else:
+        command, loss = "finetune --converge", squared_error if mse else cross_entropy
+        readout = ConvergedReadout(learner.name, weights, loss, seed)
+    task = _Classifying(job, output, trained, learner, readout, {READOUT: READOUT_FILE})
+    given = {} if mirror is None else {"mirror": mirror}
+    with task.run(command, stack_file, mse=mse, **given) as run:
+        return run.finished or task.complete(run, "Converging the read-out of", task.features())
 
 
-def _only_linear_layer(readout: chainer.Chain) -> chainer.links.Linear | None:
-    """The layer, if the chain does nothing but apply it."""
-    if isinstance(readout, Readout):
-        return readout.linear
-    layers = list(readout.children())
-    if len(layers) != 1 or not isinstance(layers[0], chainer.links.Linear) or layers[0].b is None:
-        return None
-    probe = np.random.default_rng(0).normal(size=(4, layers[0].W.shape[1])).astype(np.float32)
-    with chainer.using_config("train", False):
-        return layers[0] if np.allclose(readout(probe).array, layers[0](probe).array) else None
-
-
-def _trained(job: Job, stack_file: Path | None, readout_file: Path) -> tuple[_Network, Classifier]:
-    network = _Network(job, stack_file, readout_file)
-    stack = fingerprint(arrays_of(network.stack))
-    if network.readout_notes.get("stack", stack) != stack:
-        raise InputError(
-            f"{readout_file} was trained on another stack than {stack_file or 'this one'}; "
-            f"give -W the one it was trained on, which is {TUNED_STACK_FILE} after a run without -n"
-        )
-    return network, network.classifier(True, Optimizer(), mse=False)
-
-
-def test_scores(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Scored:
-    """Each class's score for each test picture, in batches."""
-    return _trained(job, stack_file, readout_file)[1].test_scores(output)
-
-
-def _require_all_classes(network: _Network, readout_file: Path) -> None:
+def _require_all_classes(job: Job, trained: Trained, file: WeightFile) -> None:
     """A list that lacks some classes numbers the others differently from the read-out."""
-    data = network.job.data
-    is_known = "classes" in network.readout_notes or data.is_selection
-    if data.is_streamed and not is_known and data.n_classes < network.outputs:
+    data = job.data
+    if not data.is_streamed or "classes" in file.notes or data.is_selection:
+        return
+    with only_forward():
+        blank = np.zeros((1, *trained.feature_shape), np.float32)
+        outputs = trained.readout_chain()(blank).shape[1]
+    if data.n_classes < outputs:
         raise InputError(
-            f"{readout_file} has {network.outputs:,} outputs and doesn't name their classes, but "
+            f"{file.name} has {outputs:,} outputs and doesn't name their classes, but "
             f"{data.name} has only {data.n_classes:,}; give all with --train-list, or name the "
             "first outputs' labels with -L"
         )
@@ -265,10 +201,13 @@ def _require_all_classes(network: _Network, readout_file: Path) -> None:
 
 def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Path) -> Record:
     """Score trained weights on the test set."""
-    network, classifier = _trained(job, stack_file, readout_file)
-    _require_all_classes(network, readout_file)
-    with Run(output, RESULT_FILE, network.settings("evaluate", classifier), []) as run:
-        if run.finished:
-            return run.finished
-        output.say(announce(job, "Evaluating", classifier.name))
-        return network.finish(run, classifier, {})
+    file = WeightFile.read(readout_file)
+    trained = _with_readout(job, stack_file, file)
+    trained.require_own_stack(file, stack_file)
+    _require_all_classes(job, trained, file)
+    task = _Classifying(job, output, trained, *trained.classifier(job.compute), {})
+    weights = trained.readout
+    if trained.mirrored is not None:  # as its records have always had it
+        weights = {path.rpartition("/")[2]: array for path, array in weights.items()}
+    with task.run("evaluate", stack_file, readout=fingerprint(weights)) as run:
+        return run.finished or task.complete(run, "Evaluating", None)

@@ -1,8 +1,6 @@
-"""Competitive learning a stage at a time, on arrays: no files, and no labels."""
+"""The learners of a network whose stages learn in turn, from patches drawn at random."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,33 +8,23 @@ import chainer
 import numpy as np
 import scipy.linalg
 from scipy.sparse import csr_array
-from threadpoolctl import ThreadpoolController
 
 import convcp.add_forward_grad  # noqa: F401
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scale, Scaling
+from convcp.datasets.sources import Source
 from convcp.kernels.cpu.fused_stack import FusedStack
 from convcp.links.patch_convolution import PatchConvolution
-from convcp.models.description import Network, Shape
+from convcp.models.description import Network, Shape, winner_takes_all
 from convcp.models.layerwise import LayerwiseStack
-from convcp.training.patches import CANDIDATES, Scale, choose_distinct, draw_patches, random_batches
-from convcp.training.sampling import Stream, batch_indices, seeded
-from convcp.training.settings import RATE
+from convcp.models.networks import layerwise_recipe
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import HOST, Course, Learner, compete, only_forward
+from convcp.training.patches import CANDIDATES, choose_distinct, draw_patches, random_batches
+from convcp.training.runs import Loop
+from convcp.training.sampling import Stream, one_blas_thread, seeded
+from convcp.training.settings import BATCH
 from convcp.training.storage import Arrays, arrays_of, restore
-
-ITERATIONS = 40  # for each stage
-RHO = 0.5
-PATCHES = 8192  # in a step, whatever the pictures' size, so that one ρ suits all data
-SAMPLE_PICTURES = 2000  # for the whitening and the start
-SAMPLE_PATCHES = 50_000
-
-_HOST = chainer.get_device("@numpy")
-_LIBRARIES = ThreadpoolController()  # finding them takes longer than a batch's features
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Threaded products round differently, and a seed must give one result on any machine size."""
-    with _LIBRARIES.limit(limits=1, user_api="blas"):
-        yield
 
 
 def new_stack(network: Network, picture: Shape, seed: int) -> LayerwiseStack:
@@ -47,15 +35,15 @@ def new_stack(network: Network, picture: Shape, seed: int) -> LayerwiseStack:
 
 def working_memory(network: Network, picture: Shape, batch: int, on_graph: bool) -> float:
     """Bytes for the largest of a stage's whitening, its steps and its features."""
-    sizes, shapes = [], network.shapes(picture)
+    sizes, shapes, recipe = [], network.shapes(picture), layerwise_recipe(network)
     for stage, shape, output in zip(network.stages, shapes, shapes[1:], strict=False):
         for branch in stage.branches:
             taps = shape[0] * math.prod(branch.kernel)
             positions = batch * math.prod(branch.output_size(shape[1:]))
             maps = 3 * batch * (math.prod(shape) + math.prod(output))
-            dense = 5 * max(positions, PATCHES) * (taps + branch.filters) if on_graph else 0
+            dense = 5 * max(positions, recipe.patches) * (taps + branch.filters) * on_graph
             whitening = 6 * taps**2 if branch.whitening else 0
-            sizes.append(maps + max(dense, 3 * SAMPLE_PATCHES * taps + whitening))
+            sizes.append(maps + max(dense, 3 * recipe.sample_patches * taps + whitening))
     return 4.0 * max(sizes)
 
 
@@ -75,61 +63,51 @@ def _fit_whitening(link: PatchConvolution, patches: np.ndarray) -> None:
     link.mean[...], link.basis[...], link.gains[...] = mean, basis.T, gains
 
 
-class GraphLearner:
-    """Trains a stack in place, on the Chainer graph. x is float32 (picture, channel, row, column).
-
-    For each stage in turn, call `prepare` once and then `step`. `fit` does all of that.
-    """
+class GraphLearner(Learner):
+    """Trains a stack in place, on the Chainer graph. Its features are dense."""
 
     name = "graph"
 
-    def __init__(self, stack: LayerwiseStack, picture: Shape, device: Any = _HOST) -> None:
+    def __init__(self, stack: LayerwiseStack, picture: Shape, device: Any = HOST) -> None:
         self.stack, self.network, self.picture = stack.to_device(device), stack.network, picture
+        self.turns, self._recipe = len(self.network.stages), layerwise_recipe(self.network)
         self._device = device
 
     def _stage_input(self, stage: int, x: np.ndarray) -> np.ndarray:
-        with chainer.using_device(self._device), chainer.no_backprop_mode():
+        with only_forward(self._device):
             maps = self._device.send(x)
             for earlier in self.network.stages[:stage]:
                 maps = self.stack.run_stage(earlier, maps).array
-        return _HOST.send(maps)
+        return HOST.send(maps)
 
     def _changed(self, stage: int) -> None:
         """Called when a stage's weights have changed."""
 
-    def _compete(self, link: PatchConvolution, patches: Any, rate: float, rho: float) -> None:
+    def _compete(self, link: PatchConvolution, patches: Any, course: Course, step: int) -> None:
         link.cleargrads()
-        link.respond(link.components(patches)).forward_grad(rho)
-        chainer.optimizers.SGD(rate).setup(link).update()
+        link.respond(link.components(patches)).forward_grad(course.rho, step=step)
+        chainer.optimizers.SGD(course.optimizer.rate).setup(link).update()
 
     @one_blas_thread()
-    def prepare(
-        self,
-        stage: int,
-        pictures: np.ndarray,
-        scale: Scale,
-        seed: int,
-        from_data: bool = True,
-        batch: int = 100,
-    ) -> None:
+    def _prepare(self, stage: int, course: Course) -> None:
         """Fit a stage's contrast floor and whitening, and start its filters, from a sample."""
-        rng = np.random.default_rng([seed, Stream.START, stage])
-        count = min(SAMPLE_PICTURES, len(pictures))
+        batches, recipe = course.batches, self._recipe
+        rng = np.random.default_rng([batches.seed, Stream.START, stage])
+        count = min(recipe.sample_pictures, len(batches.samples))
         branches = self.network.stages[stage].branches
         drawn: list[list[np.ndarray]] = [[] for _ in branches]
-        for x in random_batches(pictures, scale, count, batch, rng):
-            maps = self._stage_input(stage, x)
+        for x in random_batches(batches.samples, count, batches.size, rng):
+            maps, share = self._stage_input(stage, x), -(-recipe.sample_patches * len(x) // count)
             for branch, parts in zip(branches, drawn, strict=True):
-                parts.append(draw_patches(maps, branch, -(-SAMPLE_PATCHES * len(x) // count), rng))
-
+                parts.append(draw_patches(maps, branch, share, rng))
         for branch in branches:
-            link, patches = self.stack[branch.name].to_device(_HOST), np.concatenate(drawn.pop(0))
+            link, patches = self.stack[branch.name].to_device(HOST), np.concatenate(drawn.pop(0))
             if branch.contrast is not None:
                 link.contrast_floor[...] = branch.contrast * patches.var(dtype=np.float64) or 1.0
             if branch.whitening is not None:
                 _fit_whitening(link, link.normalised(patches))
             W = link.filter_components()  # random, but now within the components that are kept
-            if from_data:
+            if course.start == "data":
                 some = rng.permutation(len(patches))[: 4 * CANDIDATES * branch.filters]
                 candidates = link.components(patches[some])
                 chosen = choose_distinct(candidates, branch.filters, rng)
@@ -139,56 +117,59 @@ class GraphLearner:
             link.to_device(self._device)
         self._changed(stage)
 
+    def begin(self, course: Course) -> None:
+        if course.start and not course.iterations:  # else each is prepared when its turn comes
+            for stage in range(self.turns):
+                self._prepare(stage, course)
+
     @one_blas_thread()
-    def step(
-        self,
-        stage: int,
-        x: np.ndarray,
-        rng: np.random.Generator,
-        rate: float = RATE,
-        rho: float = RHO,
-    ) -> None:
-        """The poster's rule, with conscience, on `PATCHES` patches of a stage's input."""
-        maps = self._stage_input(stage, x)
+    def step(self, course: Course, number: int) -> str:
+        """Each branch's rule, on patches of the input of the stage whose turn it is."""
+        stage, iteration = divmod(number, course.iterations)
+        if course.start and not iteration:
+            self._prepare(stage, course)
+        number += self.turns * course.earlier
+        maps = self._stage_input(stage, course.batches.at(number)[0])
+        rng = np.random.default_rng([course.batches.seed, Stream.PATCHES, number])
         for branch in self.network.stages[stage].branches:
-            link, patches = self.stack[branch.name], draw_patches(maps, branch, PATCHES, rng)
+            link = self.stack[branch.name]
+            patches = self._device.send(draw_patches(maps, branch, self._recipe.patches, rng))
             with chainer.using_device(self._device):
-                self._compete(link, self._device.send(patches), rate, rho)
+                self._compete(link, patches, course, course.earlier + iteration)
                 link.norm()
         self._changed(stage)
-
-    def step_on_sample(
-        self, stage: int, pictures: np.ndarray, scale: Scale, seed: int, number: int, batch: int,
-        rate: float = RATE, rho: float = RHO,
-    ) -> None:  # fmt: skip
-        """A step whose batch and patches follow from the seed and its `number`."""
-        indices = batch_indices(len(pictures), batch, seed, Stream.PRETRAINING, number)
-        rng = np.random.default_rng([seed, Stream.PATCHES, number])
-        self.step(stage, scale(pictures[indices]), rng, rate, rho)
+        return f"stage {stage + 1}"
 
     def fit(
         self,
         pictures: np.ndarray,
         scale: Scale,
         seed: int,
-        iterations: int = ITERATIONS,
+        iterations: int | None = None,
         from_data: bool = True,
-        batch: int = 100,
+        batch: int = BATCH,
     ) -> None:
-        """The whole schedule. With 0 iterations the filters stay as they start."""
-        for stage in range(len(self.network.stages)):
-            self.prepare(stage, pictures, scale, seed, from_data, batch)
-            for number in range(stage * iterations, (stage + 1) * iterations):
-                self.step_on_sample(stage, pictures, scale, seed, number, batch)
+        """The recipe's whole schedule, on an array. `scale` gives the float32 inputs."""
+        samples = Samples(Scaling.of_poster(self.picture, None), [(Source(pictures), scale)])
+        batches = TrainingBatches(samples, batch, seed, Stream.PRETRAINING)
+        iterations = self._recipe.iterations if iterations is None else iterations
+        start = "data" if from_data else "random"
+        compete(self, Course(batches, iterations, self._recipe.rho, start), Loop())
 
     @one_blas_thread()
     def features(self, x: np.ndarray) -> np.ndarray:
-        """Dense float32, a row for each picture."""
-        with chainer.using_device(self._device), chainer.no_backprop_mode():
-            return _HOST.send(self.stack(self._device.send(x)).array)
+        with only_forward(self._device):
+            return HOST.send(self.stack(self._device.send(x)).array)
+
+    def weights(self) -> Arrays:
+        return arrays_of(self.stack)
+
+    def settings(self, course: Course, origin: str | None) -> dict[str, Any]:
+        """Without the backend, which changes when a run moves to a GPU."""
+        return {"rate": course.optimizer.rate, "start": origin or course.start}
 
     def state(self) -> Arrays:
-        return arrays_of(self.stack)
+        return self.weights()
 
     def restore(self, state: Arrays) -> None:
         restore(self.stack, state)
@@ -216,19 +197,21 @@ class KernelLearner(GraphLearner):
     def _changed(self, stage: int) -> None:
         self._fused = {count: fused for count, fused in self._fused.items() if count <= stage}
 
-    def _compete(self, link: PatchConvolution, patches: Any, rate: float, rho: float) -> None:
+    def _compete(self, link: PatchConvolution, patches: Any, course: Course, step: int) -> None:
         """Equations 1 and 2: winners move to their patches, and the conscience evens the wins."""
+        if link.rule is not winner_takes_all:
+            return super()._compete(link, patches, course, step)
         assert link.b is not None
-        W, b = link.filter_components(), link.b.array
+        W, b, rate = link.filter_components(), link.b.array, course.optimizer.rate
         sums, wins = np.zeros_like(W), np.zeros(len(W))
         for part in np.array_split(patches, len(patches) // 256):
             components = link.components(part)
-            scores = components @ W.T + b
-            patch, winner = np.divmod(np.flatnonzero(scores == scores.max(axis=1)[:, None]), len(W))
-            learners = csr_array((np.ones(len(patch), np.float32), (winner, patch)), scores.T.shape)
+            patch, winner = np.divmod(np.flatnonzero(link.rule(components @ W.T, b)), len(W))
+            ones = np.ones(len(patch), np.float32)
+            learners = csr_array((ones, (winner, patch)), (len(W), len(part)))
             sums += learners @ components
             wins += np.bincount(winner, minlength=len(W))
-        link.W.array += rate * rho * link.to_taps(sums).reshape(link.W.shape)
+        link.W.array += rate * course.rho * link.to_taps(sums).reshape(link.W.shape)
         b += rate * link.cf * (1 / len(W) - wins / wins.sum())
 
     @one_blas_thread()

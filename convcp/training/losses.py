@@ -1,11 +1,12 @@
-"""The read-out's losses with their gradients, and its error rates."""
+"""The read-out's losses with their gradients, their minimum, and its error rates."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import chainer
 import chainer.functions as F
 import numpy as np
+from scipy.optimize import minimize
 
 from convcp.errors import InputError
 
@@ -45,7 +46,39 @@ def graph_loss(scores: chainer.Variable, labels: Any, mse: bool) -> chainer.Vari
     return F.mean_squared_error(scores, targets.astype(scores.dtype))
 
 
-def _classes_ahead(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def lbfgs(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray, float]],
+    start: np.ndarray,
+    tolerance: float,
+    on_step: Callable[[], object] = lambda: None,
+    **options: float,
+) -> tuple[np.ndarray, float]:
+    """The minimum, and how far from it the search stopped.
+
+    `objective` gives the value, the gradient, and the length of the penalty's share of that. The
+    distance is the gradient's length over the latter, which bounds |W − optimum| / |W|.
+    """
+    distance = np.inf
+
+    def measured(point: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal distance
+        value, slope, pull = objective(point)
+        distance = float(np.linalg.norm(slope) / (pull or 1e-30))
+        return value, slope
+
+    def stop_at_minimum(point: np.ndarray) -> None:
+        on_step()
+        if distance < tolerance:
+            raise StopIteration
+
+    options = {"ftol": 0, **options}
+    found = minimize(
+        measured, start, jac=True, method="L-BFGS-B", callback=stop_at_minimum, options=options
+    )
+    return found.x, distance
+
+
+def classes_ahead(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Of tied classes the lower leads."""
     if not np.isfinite(scores).all():
         raise InputError("the network's outputs are not finite: training diverged; lower the rate")
@@ -56,18 +89,4 @@ def _classes_ahead(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def error_rate(scores: np.ndarray, labels: np.ndarray, top: int = 1) -> float:
     """The percentage of labels outside the `top` best scores."""
-    return 100 * int((_classes_ahead(scores, labels) >= top).sum()) / len(labels)
-
-
-def error_rates(scored: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
-    """A record's errors, from batches of scores and labels of which none is kept."""
-    wrong = far_off = count = 0
-    for scores, labels in scored:
-        ahead = _classes_ahead(scores, labels)
-        wrong, far_off = wrong + int((ahead >= 1).sum()), far_off + int((ahead >= 5).sum())
-        count += len(labels)
-    return {
-        "test_error": 100 * wrong / count,
-        "top5_error": 100 * far_off / count,
-        "test_samples": count,
-    }
+    return 100 * int((classes_ahead(scores, labels) >= top).sum()) / len(labels)

@@ -1,31 +1,26 @@
-"""A linear read-out of dense features, and whether mirror images help it. Arrays in, arrays out.
+"""A linear support vector machine on dense features. Arrays in, arrays out.
 
-The features are only read, a few rows at a time, so they may be memory-mapped.
+The features are only read, a few rows at a time, so they may lie on a disk.
 """
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.linalg
-from scipy.optimize import minimize
 
 from convcp.errors import InputError
-from convcp.training.layerwise import one_blas_thread
-from convcp.training.losses import Loss, squared_hinge
-from convcp.training.sampling import Stream, shuffle
+from convcp.models.modern import RECIPE
+from convcp.training.losses import Loss, lbfgs, squared_hinge
+from convcp.training.sampling import Stream, one_blas_thread, shuffle
 
-PENALTY = 0.7  # in units of the conditioned features' mean squared length
 FLATTENED = 256  # leading principal components
 SAMPLE = 4000  # rows that they are estimated from
-TOLERANCE = 0.05  # of the gradient's length, relative to that of the penalty's gradient
+TOLERANCE = 0.05  # of `lbfgs`
 MOST_ITERATIONS = 200
 ROWS = 128  # at a time: they stay in the cache between the two products
-MIRROR_PICTURES = 2000
-
-FeatureMap = Callable[[np.ndarray], np.ndarray]  # from pictures to a row each
 
 
-def _slices(count: int, size: int = ROWS) -> Iterator[slice]:
+def slices(count: int, size: int = ROWS) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
@@ -38,9 +33,9 @@ class _Conditioning:
 
     def __init__(self, features: np.ndarray, seed: int) -> None:
         count, width = features.shape
-        self.mean = sum(features[s].sum(axis=0, dtype=np.float64) for s in _slices(count)) / count
+        self.mean = sum(features[s].sum(axis=0, dtype=np.float64) for s in slices(count)) / count
         mean = self.mean.astype(np.float32)
-        squares = (((features[s] - mean) ** 2).sum(axis=0) for s in _slices(count))
+        squares = (((features[s] - mean) ** 2).sum(axis=0) for s in slices(count))
         variance = sum(squares, np.zeros(width)) / count
         # The floor keeps features that are nearly always zero from being blown up.
         self._gains = 1 / np.sqrt(variance + (0.01 * variance.mean() or 1.0))
@@ -76,26 +71,26 @@ def fit_readout(
     classes: int,
     seed: int = 0,
     loss: Loss = squared_hinge,
-    penalty: float = PENALTY,
+    penalty: float = RECIPE.penalty,
     on_step: Callable[[], object] = lambda: None,
+    tolerance: float = TOLERANCE,
 ) -> tuple[np.ndarray, np.ndarray]:
     """W (class, feature) and b that minimise Σ loss + penalty · |W on conditioned features|²."""
     count, width = features.shape
-    if not all(np.isfinite(features[rows]).all() for rows in _slices(count)):
+    if not all(np.isfinite(features[rows]).all() for rows in slices(count)):
         raise InputError("the features are not finite; check the pictures for NaN or huge values")
     conditioning = _Conditioning(features, seed)
-    mean, distance = conditioning.mean, np.inf
+    mean = conditioning.mean
     bias_unit = 1 / np.sqrt(min(count, width))  # gives the bias the curvature of a weight
 
     def split(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         W = conditioning.weights(point[classes:].reshape(classes, width)).astype(np.float32)
         return W, (bias_unit * point[:classes] - W @ mean).astype(np.float32)
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        nonlocal distance
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray, float]:
         W, b = split(point)
         value, gW, gb = 0.0, np.zeros(W.shape), np.zeros(classes)
-        for rows in _slices(count):
+        for rows in slices(count):
             x = features[rows]
             mean_loss, errors = loss((W @ x.T).T + b, labels[rows])
             value += mean_loss * errors.size
@@ -104,47 +99,16 @@ def fit_readout(
             gb += errors.sum(axis=0)
         weights = point[classes:]
         gW = conditioning.apply(gW - np.outer(gb, mean)).ravel() + 2 * penalty * weights
-        slope = np.concatenate([bias_unit * gb, gW])
-        distance = np.linalg.norm(slope) / (2 * penalty * np.linalg.norm(weights) or 1e-30)
-        return value + penalty * weights @ weights, slope
+        pull = 2 * penalty * float(np.linalg.norm(weights))
+        return value + penalty * weights @ weights, np.concatenate([bias_unit * gb, gW]), pull
 
-    def stop_at_minimum(point: np.ndarray) -> None:
-        on_step()
-        if distance < TOLERANCE:
-            raise StopIteration
-
-    found = minimize(
-        objective,
-        np.zeros(classes * (width + 1)),
-        jac=True,
-        method="L-BFGS-B",
-        callback=stop_at_minimum,
-        options={"maxiter": MOST_ITERATIONS, "ftol": 0, "gtol": 1e-9},
-    )
-    return split(found.x)
+    start = np.zeros(classes * (width + 1))
+    return split(lbfgs(objective, start, tolerance, on_step, maxiter=MOST_ITERATIONS, gtol=1e-9)[0])
 
 
 def working_memory(count: int, width: int, classes: int) -> float:
-    """Bytes for the features and the search."""
-    return width * (4.0 * count + 12 * min(count, SAMPLE) + 8 * 40 * classes)
-
-
-def mirrored(features: FeatureMap) -> FeatureMap:
-    """The mean of a picture's features and its mirror image's, which is blind to left and right."""
-    return lambda pictures: (features(pictures) + features(pictures[..., ::-1])) / 2
-
-
-def all_features(
-    features: FeatureMap,
-    pictures: np.ndarray,
-    batch: int = 100,
-    on_batch: Callable[[int], object] = lambda count: None,
-) -> np.ndarray:
-    rows = np.empty((len(pictures), features(pictures[:1]).shape[1]), np.float32)
-    for part in _slices(len(pictures), batch):
-        rows[part] = features(pictures[part])
-        on_batch(len(rows[part]))
-    return rows
+    """Bytes for the search."""
+    return width * (16.0 * min(count, SAMPLE) + 8 * 40 * classes)
 
 
 @one_blas_thread()
@@ -156,28 +120,9 @@ def leave_one_out_loss(features: np.ndarray, labels: np.ndarray) -> float:
     x /= np.sqrt((variance + (0.01 * variance.mean() or 1.0)) * x.shape[1])
     # Adding 1 gives a bias. A sample's residual without it is (K⁻¹ targets) / diag(K⁻¹).
     kernel = (x @ x.T).astype(np.float64) + 1 + 0.2 * np.eye(count)
-    inverse = scipy.linalg.inv(kernel, assume_a="pos")
+    inverse = scipy.linalg.cho_solve(scipy.linalg.cho_factor(kernel), np.eye(count))
     targets = labels[:, None] == np.unique(labels)
     return float(np.sum((inverse @ targets / np.diag(inverse)[:, None]) ** 2) / count)
-
-
-def compare_mirroring(
-    features: FeatureMap, pictures: np.ndarray, labels: np.ndarray, seed: int = 0, batch: int = 100
-) -> dict[str, float]:
-    """The leave-one-out loss of "plain" and "mirrored" features, on some training pictures."""
-    chosen = np.sort(shuffle(len(labels), seed, Stream.HELD_OUT)[:MIRROR_PICTURES])
-    parts = [chosen[part] for part in _slices(len(chosen), batch)]
-    plain = np.concatenate([features(pictures[part]) for part in parts])
-    flipped = np.concatenate([features(pictures[part][..., ::-1]) for part in parts])
-    return {
-        "plain": leave_one_out_loss(plain, labels[chosen]),
-        "mirrored": leave_one_out_loss((plain + flipped) / 2, labels[chosen]),
-    }
-
-
-def mirroring_helps(losses: dict[str, float]) -> bool:
-    """It doubles the cost, so it must gain more than chance does."""
-    return losses["mirrored"] < 0.99 * losses["plain"]
 
 
 @one_blas_thread()

@@ -1,30 +1,33 @@
 """Patches drawn at random, and filters that start as such patches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from convcp.kernels.cpu.stack import CpuStack
+from convcp.datasets.samples import Samples
+from convcp.kernels.cpu.stack import CpuStack, Weights
 from convcp.links.patch_convolution import cut_patches
-from convcp.models.chains import Stack
-from convcp.models.description import Branch, Shape
+from convcp.models.description import Branch, Network
 from convcp.training.sampling import Stream
-
-Scale = Callable[[np.ndarray], np.ndarray]  # from stored pictures to the network's float32 input
+from convcp.training.storage import Arrays
 
 START_PICTURES = 400
 CANDIDATES = 8  # patches drawn for each filter, since many are blank or alike
 
 
+def by_layer(network: Network, weights: Arrays) -> Weights:
+    """As the kernels of the poster's networks take them."""
+    return {b.name: (weights[f"{b.name}/W"], weights[f"{b.name}/b"]) for b in network.branches}
+
+
 def random_batches(
-    pictures: np.ndarray, scale: Scale, count: int, batch: int, rng: np.random.Generator
+    samples: Samples, count: int, batch: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """Up to `count` different pictures. Only those are read, should they lie on a disk."""
-    chosen = np.sort(rng.choice(len(pictures), min(count, len(pictures)), replace=False))
-    for start in range(0, len(chosen), batch):
-        yield scale(pictures[chosen[start : start + batch]])
+    """`count` different pictures. Only those are read, should they lie on a disk."""
+    chosen = np.sort(rng.choice(len(samples), count, replace=False))
+    return (samples.batch(chosen[start : start + batch]) for start in range(0, count, batch))
 
 
 def draw_patches(x: Any, branch: Branch, count: int, rng: np.random.Generator) -> Any:
@@ -47,34 +50,29 @@ def choose_distinct(patches: np.ndarray, count: int, rng: np.random.Generator) -
 
 
 def start_from_data(
-    stack: Stack,
-    pictures: np.ndarray,
-    scale: Scale,
-    seed: int,
-    winner_ratio: float = 0.0,
-    picture: Shape | None = None,
+    network: Network, weights: Arrays, samples: Samples, seed: int, winner_ratio: float = 0.0
 ) -> None:
     """Set the filters of a poster's network to patches of each layer's input, first stage first.
 
-    Where there are too few distinct patches, the other filters stay as they are. `picture` is the
-    shape that `scale` gives, if it crops.
+    Where there are too few distinct patches, the other filters stay as they are.
     """
-    network, picture = stack.network, picture or pictures.shape[1:]
-    rng = np.random.default_rng([seed, Stream.START])
-    shapes, count = network.shapes(picture), min(START_PICTURES, len(pictures))
+    rng, picture = np.random.default_rng([seed, Stream.START]), samples.picture
+    shapes, count = network.shapes(picture), min(START_PICTURES, len(samples))
     for depth, stage in enumerate(network.stages):
-        weights = {link.name: (link.W.array, link.b.array) for link in stack.children()}
-        earlier = replace(network, stages=network.stages[:depth])
-        below = CpuStack(earlier, picture, weights, winner_ratio) if depth else None
-        drawn: dict[Branch, list[np.ndarray]] = {branch: [] for branch in stage.branches}
-        for x in random_batches(pictures, scale, count, 8, rng):
+        earlier, layers = (
+            replace(network, stages=network.stages[:depth]),
+            by_layer(network, weights),
+        )
+        below = CpuStack(earlier, picture, layers, winner_ratio) if depth else None
+        drawn: list[list[np.ndarray]] = [[] for _ in stage.branches]
+        for x in random_batches(samples, count, 8, rng):
             if below is not None:
                 x = below.features(x).toarray().reshape(-1, *shapes[depth])
-            for branch, patches in drawn.items():
+            for branch, patches in zip(stage.branches, drawn, strict=True):
                 share = -(-CANDIDATES * branch.filters * len(x) // count)
                 patches.append(draw_patches(x, branch, share, rng))
-        for branch, patches in drawn.items():
-            link, candidates = stack[branch.name], np.concatenate(patches)
+        for branch, patches in zip(stage.branches, drawn, strict=True):
+            W, candidates = layers[branch.name][0], np.concatenate(patches)
             chosen = candidates[choose_distinct(candidates, branch.filters, rng)]
-            link.W.array[: len(chosen)] = chosen.reshape(-1, *link.W.shape[1:])
-            link.norm()
+            W[: len(chosen)] = chosen.reshape(-1, *W.shape[1:])
+            W /= np.sqrt((W * W).sum(axis=(1, 2, 3), keepdims=True))

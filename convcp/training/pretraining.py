@@ -1,93 +1,81 @@
-"""Competitive learning of the stack, without labels."""
+"""The run in which the stack learns by competition, without labels."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 
 from convcp.errors import InputError
-from convcp.training.backends import announce, build_stack, make_backend
-from convcp.training.batches import TrainingBatches, WithSkipped, skipped_pictures
-from convcp.training.patches import start_from_data
+from convcp.training.batches import Skipped, TrainingBatches
+from convcp.training.learner import Course, compete
 from convcp.training.ranks import Ranks
 from convcp.training.runs import Output, Record, Run
 from convcp.training.sampling import Stream
-from convcp.training.settings import RHO, Job, Schedule
-from convcp.training.snapshots import STACK, Chains, Snapshots, write_chains
-from convcp.training.storage import arrays_of, fingerprint
+from convcp.training.settings import Job, Schedule
+from convcp.training.snapshots import STACK, Snapshots, write_chains
+from convcp.training.storage import fingerprint
+from convcp.training.trained import Trained
+from convcp.training.weight_files import STACK_FILE
 
 RECORD_FILE = "pretrain.json"
-STACK_FILE = "model_fin.h5"
 
 
 def pretrain(
     job: Job,
     schedule: Schedule,
     output: Output,
-    rho: float = RHO,
+    rho: float | None = None,
     start: Path | None = None,
     snapshots: Snapshots = Snapshots(),
-    from_data: bool = False,
+    from_data: bool | None = None,
     ranks: Ranks | None = None,
 ) -> Record:
     """Train the stack from the seed, or from the weights `start`, and write `STACK_FILE`.
 
-    With `from_data`, the filters start as patches of the training pictures. Several `ranks` share
-    each batch, and all but the first write nothing and return an empty record.
+    With `from_data`, the filters start as patches of the training pictures. That and `rho` are by
+    default the recipe's. Stages that learn in turn each run the whole schedule. Several `ranks`
+    share each batch, and all but the first write nothing and return an empty record.
     """
-    if job.model.is_layerwise:
-        raise InputError(f"{job.model.name} learns a stage at a time; use layerwise_runs.pretrain")
+    model, recipe = job.model, job.model.recipe
     if ranks:
-        ranks.check(job.batch, job.winner_ratio)
-    stack, _ = build_stack(job, start)
-    if from_data:
-        if job.model.network is None or start is not None:
-            raise InputError("--start data needs a built-in competitive network, and no -W")
-        picture = job.data.picture_shape
-        start_from_data(stack, job.data.x_train, job.inputs, job.seed, job.winner_ratio, picture)
-    initial = arrays_of(stack)
-    if not initial:
-        raise InputError(f"{job.model.name} has no competitive layers; train it with finetune")
-    snapshots.check({STACK: initial})
-    backend = make_backend(job, stack, schedule.optimizer)
-    data, files, notes = job.data, {STACK: STACK_FILE}, job.notes()
-    settings = {
-        "command": "pretrain",
-        **job.settings(),
-        "backend": backend.name,
-        "iterations": schedule.iterations,
-        "optimizer": asdict(schedule.optimizer),
-        "rho": rho,
-        "stack": start and fingerprint(initial),
-        **({"start": "data"} if from_data else {}),
-    }
-    batches = TrainingBatches(data, job.batch, job.seed, Stream.PRETRAINING, ranks)
+        ranks.check(model, job.batch, job.winner_ratio)
+    if from_data and (model.network is None or start is not None):
+        raise InputError("--start data needs a built-in competitive network, and no -W")
+    trained = Trained.start(job, start)
+    if not trained.weights:
+        raise InputError(f"{model.name} has no competitive layers; train it with finetune")
+    learner = trained.learner(job.compute, schedule.optimizer)
+    origin = fingerprint(trained.weights) if start else None
+    trained = replace(trained, weights={})  # the learner has its own copy, which may be gigabytes
 
-    def learn(done: int) -> None:
-        backend.step(batches.at(done)[0], rho, ranks.join if ranks else None)
+    filters_start = recipe.start if from_data is None else "data" if from_data else "random"
+    course = Course(
+        TrainingBatches(job.samples().pictures(), job.batch, job.seed, Stream.PRETRAINING, ranks),
+        schedule.iterations,
+        recipe.rho if rho is None else rho,
+        None if start else filters_start,
+        schedule.optimizer,
+    )
+    settings = {"command": "pretrain", **job.settings(), **learner.settings(course, origin)}
+    settings |= {"iterations": course.iterations, "rho": course.rho}
 
-    if ranks and ranks.rank:
-        for done in range(ranks.follow(settings, backend), schedule.iterations):
-            learn(done)
-        return {}
+    def now() -> Trained:
+        return replace(trained, weights=learner.weights())
 
     def lead(done: int) -> None:
         if ranks:
-            ranks.lead(settings, done, backend)
+            ranks.lead(settings, done, learner)
 
-    def chains() -> Chains:
-        return {STACK: backend.weights()}
-
-    def step(done: int) -> None:
-        learn(done)
-        snapshots.take(schedule, done + 1, chains, output.folder, files, notes)
-
-    with Run(output, RECORD_FILE, settings, [STACK_FILE]) as run:
+    files = {STACK: STACK_FILE}
+    every = snapshots.every(schedule.iterations_per_epoch, now, output.folder, files)
+    if ranks and ranks.rank:
+        compete(learner, course, ranks.follower(settings))
+        return {}
+    with Run(output, RECORD_FILE, settings, [STACK_FILE], [Skipped(job.data)]) as run:
         if run.finished:
-            lead(schedule.iterations)
+            lead(course.iterations)
             return run.finished
-        output.say(announce(job, "Pre-training", backend.name))
+        output.say(job.announcement("Pre-training", learner.name))
         if ranks:
             output.say(f"{ranks.size} processes share each batch.")
-        run.loop("competing", schedule.iterations, WithSkipped(backend, data), step, on_start=lead)
-        results = {"model": job.model.name, "dataset": data.name, "backend": backend.name}
-        results |= skipped_pictures(data)
-        return run.finish(lambda: write_chains(output.folder, files, chains(), notes), results)
+        compete(learner, course, run, every, on_start=lead)
+        results = job.results(learner.name)
+        return run.finish(results, lambda: write_chains(now(), output.folder, files))

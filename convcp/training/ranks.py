@@ -5,12 +5,10 @@ win counts are added over the ranks, all make the update that one process makes 
 Rank 0 leads: it alone reads and writes the output folder.
 """
 
-import io
-import json
 import os
 import signal
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,7 +18,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from convcp.errors import InputError
-from convcp.training.runs import Resumable
+from convcp.models.model import Model
+from convcp.training.runs import Loop, Resumable, differences
 
 # Set by the launchers of MPICH and its relatives, and of Open MPI.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
@@ -40,7 +39,9 @@ class Ranks:
         self.size: int = communicator.size
         self.rank_on_machine: int = communicator.intra_rank
 
-    def check(self, batch: int, winner_ratio: float) -> None:
+    def check(self, model: Model, batch: int, winner_ratio: float) -> None:
+        if model.is_layerwise:
+            raise InputError(f"{model.name} learns in one process; run it without mpiexec")
         if batch < self.size:
             raise InputError(
                 f"a batch of {batch} can't be shared by {self.size} processes; raise -B"
@@ -66,41 +67,32 @@ class Ranks:
         wins[...] = device.send(all_wins)
 
     def union(self, numbers: set[int]) -> set[int]:
-        """Each rank fills its own stretch of a row of zeros, and the rows are added."""
-        counts = self._communicator.allreduce(len(numbers) * (np.arange(self.size) == self.rank))
-        if not counts.any():
-            return numbers
-        row = np.zeros(counts.sum(), np.int64)
-        row[counts[: self.rank].sum() :][: len(numbers)] = [*numbers]
-        return set(self._communicator.allreduce(row).tolist())
-
-    def _broadcast(self, content: bytes = b"") -> bytes:
-        """Rank 0's bytes. ChainerMN's own broadcasts would pickle."""
-        size = np.array([len(content)], np.int64)
-        self._communicator.mpi_comm.Bcast(size)
-        buffer = bytearray(content.ljust(size[0]))
-        self._communicator.mpi_comm.Bcast(buffer)
-        return bytes(buffer)
+        return set().union(*self._communicator.mpi_comm.allgather(numbers))
 
     def lead(self, settings: Mapping[str, Any], done: int, learner: Resumable) -> None:
         """Tell the others where the run stands."""
-        self._broadcast(json.dumps([settings, done]).encode())
-        content = io.BytesIO()
-        np.savez(content, allow_pickle=False, **(learner.state() if done else {}))
-        self._broadcast(content.getvalue())
+        self._communicator.mpi_comm.bcast((settings, done, learner.state() if done else {}))
 
-    def follow(self, settings: Mapping[str, Any], learner: Resumable) -> int:
-        """Take on the leader's state, and return the number of iterations that are done."""
-        leaders, done = json.loads(self._broadcast())
-        state = dict(np.load(io.BytesIO(self._broadcast())))
-        own = json.loads(json.dumps(settings))
-        if changed := sorted(k for k in own | leaders if own.get(k) != leaders.get(k)):
+    def follower(self, settings: Mapping[str, Any]) -> Loop:
+        return _Follower(self.rank, self._communicator.mpi_comm, settings)
+
+
+class _Follower(Loop):
+    """A loop that goes on from where the leader's stands."""
+
+    def __init__(self, rank: int, mpi: Any, settings: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._rank, self._mpi, self._settings = rank, mpi, settings
+
+    def _begin(self, label: str, parts: Sequence[Resumable], total: int) -> int:
+        leaders, done, state = self._mpi.bcast(None)
+        if changed := differences(self._settings, leaders):
             raise InputError(
-                f"rank {self.rank} differs from rank 0 in {', '.join(changed)}; "
+                f"rank {self._rank} differs from rank 0 in {', '.join(changed)}; "
                 "give every rank the same flags and files"
             )
-        if state:
-            learner.restore(state)
+        for part in parts if state else ():
+            part.restore(state)
         return done
 
 

@@ -7,6 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found below)
+from threadpoolctl import ThreadpoolController
+
+_LIBRARIES = ThreadpoolController()  # finding them takes longer than a batch's features
 
 
 class Stream(IntEnum):
@@ -21,6 +25,13 @@ class Stream(IntEnum):
     START = 6
     PATCHES = 7
     VIEWS = 20  # crops and flips of streamed pictures
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Threaded products round differently, and a seed must give one result on any machine size."""
+    with _LIBRARIES.limit(limits=1, user_api="blas"):
+        yield
 
 
 @contextmanager

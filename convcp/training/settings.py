@@ -1,21 +1,29 @@
 """What to train, on what, and for how long."""
 
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import chainer
-import numpy as np
 
 from convcp.datasets import Dataset
-from convcp.datasets.dataset import WHITE
-from convcp.devices import describe_gpu
+from convcp.datasets.parts import TRAIN
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scaling
+from convcp.devices import chainer_device, describe_gpu
 from convcp.errors import InputError
+from convcp.models.description import Shape
 from convcp.models.model import Model
-from convcp.training.gpus import gpu_device
-from convcp.training.storage import ATTACHED, Notes
+from convcp.models.recipe import RATE
 
-RATE = 0.01
-RHO = 0.01
+BATCH = 100
+MOST_VALUES = 2**22  # in a batch whose size follows the data
+
+Backend = Literal["graph", "kernels"] | None  # None takes the kernels wherever they apply
+
+
+def batch_for(picture: Shape) -> int:
+    return min(BATCH, max(4, MOST_VALUES // math.prod(picture)))
 
 
 @dataclass(frozen=True)
@@ -64,79 +72,68 @@ class Schedule:
     def rate_at(self, done: int) -> float:
         return (self.optimizer.rate, *self.later_rates)[done // self.iterations_per_rate]
 
-    def ends_epoch(self, done: int, every: int | None) -> bool:
-        return every is not None and done % (every * self.iterations_per_epoch) == 0
+
+@dataclass(frozen=True)
+class Compute:
+    """Where a model is computed, and how many pictures at a time."""
+
+    batch: int = BATCH
+    backend: Backend = None
+    gpu: int = -1
+
+    @property
+    def device(self) -> Any:
+        return chainer_device(self.gpu)
 
 
 @dataclass(frozen=True)
 class Job:
-    """What all commands share. `backend=None` takes the kernels wherever they apply."""
+    """A model and its data: what all runs share."""
 
     model: Model
     data: Dataset
-    batch: int = 100
+    batch: int = BATCH
     winner_ratio: float = 0.0
     seed: int = 0
-    backend: Literal["graph", "kernels"] | None = None
+    backend: Backend = None
     gpu: int = -1
 
     def __post_init__(self) -> None:
         if self.gpu >= 0:
             describe_gpu(self.gpu)
-        if self.model.is_layerwise and self.winner_ratio:
-            raise InputError(f"{self.model.name} takes no winner ratio; leave out -w")
         if self.model.is_layerwise and self.data.is_streamed:
             raise InputError(f"{self.model.name} can't take streamed pictures; give --size instead")
 
     @property
-    def _subtracts_mean(self) -> bool:
-        return self.model.network is None or self.model.network.subtracts_mean_picture
-
-    def inputs(self, pictures: np.ndarray) -> np.ndarray:
-        """Pictures on the 0–255 scale, as the stack takes them."""
-        if self._subtracts_mean:
-            return self.data.scale(pictures)
-        return np.divide(pictures, WHITE, dtype=np.float32)
+    def compute(self) -> Compute:
+        return Compute(self.batch, self.backend, self.gpu)
 
     @property
-    def device(self) -> Any:
-        return gpu_device(self.gpu) if self.gpu >= 0 else chainer.get_device("@numpy")
+    def scaling(self) -> Scaling:
+        network, scaling = self.model.network, self.data.scaling
+        is_centred = scaling.is_standardised or network is None or network.subtracts_mean_picture
+        return scaling if is_centred else replace(scaling, mean=None)
 
-    def uses_kernels(self, obstacle: str | None = None) -> bool:
-        """`obstacle` names anything in the command that the kernels don't cover."""
-        if self.model.network is None:
-            obstacle = f"{self.model.name}, which is not a built-in competitive network"
-        elif self.gpu >= 0 and self.model.is_layerwise:
-            obstacle = f"{self.model.name} on a GPU"
-        if obstacle and self.backend == "kernels":
-            raise InputError(f"the kernels don't cover {obstacle}; leave out --backend kernels")
-        return not obstacle and self.backend != "graph"
-
-    def notes(self) -> Notes:
-        """What a weight file carries, so that nothing must be repeated to use it."""
-        model, data = self.model, self.data
-        network: Notes = {"hidden": model.hidden, "from_model_file": model.is_from_file}
-        if model.network is not None:
-            network = {"network": asdict(model.network)}
-        return {
-            "model": model.name,
-            **network,
-            "winner_ratio": self.winner_ratio,
-            "picture": data.picture_shape,
-            "value_range": data.value_range,
-            "classes": data.classes,
-            "selected": data.is_selection,
-            "whole": data.whole,
-            **({"streamed": True} if data.is_streamed else {}),
-            ATTACHED: {"mean": data.mean} if self._subtracts_mean else {},
-        }
+    def samples(self, part: str = TRAIN) -> Samples:
+        return self.data.samples(part, self.scaling)
 
     def settings(self) -> dict[str, Any]:
         """What decides the result. The device doesn't: a run may move between devices."""
         return {
-            "model": f"{self.model.name} {self.model.fingerprint}",
+            "model": self.model.identity,
             "data": self.data.fingerprint(),
             "batch": self.batch,
             "winner_ratio": self.winner_ratio,
             "seed": self.seed,
         }
+
+    def announcement(self, task: str, backend: str) -> str:
+        where, data = f"GPU {self.gpu}" if self.gpu >= 0 else "the CPU", self.data
+        line = f"{task} {self.model.name} on {data.name}, with the {backend} on {where}."
+        return f"{data.remark}\n{line}" if data.remark else line
+
+    def results(self, backend: str) -> dict[str, Any]:
+        """What every record of a run on it says."""
+        skipped = {part: files.skipped_paths() for part, files in self.data.files().items()}
+        names = {"model": self.model.name, "dataset": self.data.name, "backend": backend}
+        return names | ({"skipped": skipped} if skipped else {})

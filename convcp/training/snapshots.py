@@ -6,13 +6,13 @@ from pathlib import Path
 
 from convcp.errors import InputError
 from convcp.plots import save_filters
-from convcp.training.settings import Schedule
-from convcp.training.storage import ATTACHED, Arrays, Notes, fingerprint, prefixed, write_arrays
+from convcp.training.runs import Every
+from convcp.training.storage import Arrays
+from convcp.training.trained import Trained
 
 # The original's names for the two chains, as in `-K model.conv2` and `-K fc.conv1`.
 STACK, READOUT = "model", "fc"
 Chains = Mapping[str, Arrays]
-_OF_LABELS = ("classes", "selected", "whole")  # notes that mean nothing to a stack
 
 
 def find_filters(chains: Chains, layer: str | None) -> Arrays:
@@ -39,15 +39,14 @@ def draw_filters(chains: Chains, layer: str | None, folder: Path, suffix: str = 
     return paths
 
 
-def write_chains(folder: Path, names: Mapping[str, str], chains: Chains, notes: Notes) -> None:
-    """Write the chains that `names` has a file's name for, with a job's `notes`."""
+def _chains(trained: Trained) -> Chains:
+    return {STACK: trained.weights, READOUT: trained.readout}
+
+
+def write_chains(trained: Trained, folder: Path, names: Mapping[str, str]) -> None:
+    """Write the chains that `names` has a file's name for."""
     for chain, name in names.items():
-        if chain == READOUT:
-            attached = notes[ATTACHED] | prefixed("stack", chains[STACK])
-            own = notes | {"stack": fingerprint(chains[STACK]), ATTACHED: attached}
-        else:
-            own = {key: note for key, note in notes.items() if key not in _OF_LABELS}
-        write_arrays(folder / name, chains[chain], own)
+        (trained if chain == READOUT else trained.without_readout()).save(folder / name)
 
 
 @dataclass(frozen=True)
@@ -56,23 +55,20 @@ class Snapshots:
     picture_every: int | None = None
     layer: str | None = None  # to picture; by default all
 
-    def check(self, chains: Chains) -> None:
+    def every(
+        self, epoch: int, now: Callable[[], Trained], folder: Path, final_names: Mapping[str, str]
+    ) -> list[Every]:
+        """An `epoch` is so many steps. Its number takes the place of "fin" in the names."""
         if self.picture_every is not None or self.layer is not None:
-            find_filters(chains, self.layer)
+            find_filters(_chains(now()), self.layer)  # a wrong name is refused before the run
 
-    def take(
-        self,
-        schedule: Schedule,
-        done: int,
-        chains: Callable[[], Chains],
-        folder: Path,
-        final_names: Mapping[str, str],
-        notes: Notes,
-    ) -> None:
-        """Files are named as the final ones, with the epoch in place of "fin"."""
-        epoch = f"{done // schedule.iterations_per_epoch:04d}"
-        if schedule.ends_epoch(done, self.save_every):
-            names = {chain: name.replace("fin", epoch) for chain, name in final_names.items()}
-            write_chains(folder, names, chains(), notes)
-        if schedule.ends_epoch(done, self.picture_every):
-            draw_filters(chains(), self.layer, folder, f"_{epoch}")
+        def save(done: int) -> None:
+            number = f"{done // epoch:04d}"
+            names = {chain: name.replace("fin", number) for chain, name in final_names.items()}
+            write_chains(now(), folder, names)
+
+        def draw(done: int) -> None:
+            draw_filters(_chains(now()), self.layer, folder, f"_{done // epoch:04d}")
+
+        wanted = (self.save_every, save), (self.picture_every, draw)
+        return [Every(epochs * epoch, action) for epochs, action in wanted if epochs]

@@ -18,7 +18,9 @@ from convcp.devices import require_memory
 from convcp.errors import InputError
 from convcp.files import write_atomically
 
-FORMAT_VERSION = 1  # The original's files have none, and are read as version 1 without notes.
+# Version 2 adds standardised scaling, and is written only for that. The original's files have no
+# version, and are read as version 1 without notes.
+FORMAT_VERSIONS = (1, 2)
 
 # The note that holds arrays. They lie in the group "_attached", which Chainer's loader skips.
 ATTACHED = "attached"
@@ -56,16 +58,20 @@ def fingerprint(arrays: Arrays) -> str:
     return digest.hexdigest()[:16]
 
 
-def write_arrays(path: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
+def encode(arrays: Arrays, notes: Mapping[str, Any]) -> bytes:
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise InputError(f"training diverged, and {name} is no longer finite; lower the rate")
     content, notes = io.BytesIO(), dict(notes)
     arrays = arrays | prefixed(f"_{ATTACHED}", notes.pop(ATTACHED, {}))
     with h5py.File(content, "w") as file:
-        file.attrs.update(format_version=FORMAT_VERSION, notes=json.dumps(notes))
+        file.attrs.update(format_version=2 if "layout" in notes else 1, notes=json.dumps(notes))
         file.update(arrays)
-    write_atomically(path, content.getvalue())
+    return content.getvalue()
+
+
+def write_arrays(path: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
+    write_atomically(path, encode(arrays, notes))
 
 
 def read_arrays(path: Path, remedy: str = "copy or train it again") -> tuple[Arrays, Notes]:
@@ -73,16 +79,21 @@ def read_arrays(path: Path, remedy: str = "copy or train it again") -> tuple[Arr
         raise InputError(f"{path} is a folder; give the .h5 file in it")
     if not path.is_file():
         raise InputError(f"there is no weight file {path}; give a path from the working folder")
+    return decode(path, str(path), remedy)
+
+
+def decode(source: Path | io.BytesIO, path: str, remedy: str) -> tuple[Arrays, Notes]:
+    """Messages call the source `path`."""
     try:
-        with h5py.File(path, "r") as file:
-            if (version := file.attrs.get("format_version", 1)) != FORMAT_VERSION:
+        with h5py.File(source, "r") as file:
+            if (version := file.attrs.get("format_version", 1)) not in FORMAT_VERSIONS:
                 raise InputError(f"{path} has format version {version}; upgrade convcp to read it")
             names: list[str] = []
             file.visit(names.append)
             stored = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
             stored = {name: array for name, array in stored.items() if array.shape is not None}
             size = sum(array.nbytes for array in stored.values())
-            require_memory(size, str(path), "use a larger machine")
+            require_memory(size, path, "use a larger machine")
             arrays = {name: np.asarray(array[()]) for name, array in stored.items()}
             notes = json.loads(file.attrs.get("notes", "{}"))
     except (OSError, KeyError, RuntimeError, json.JSONDecodeError) as error:
@@ -93,27 +104,3 @@ def read_arrays(path: Path, remedy: str = "copy or train it again") -> tuple[Arr
     if attached := under(f"_{ATTACHED}", arrays):
         notes[ATTACHED] = attached
     return {n: a for n, a in arrays.items() if not n.startswith(f"_{ATTACHED}/")}, notes
-
-
-def attached_stack(notes: Notes) -> Arrays:
-    """A read-out's file has a copy of its stack, so that it is a whole model."""
-    return under("stack", notes.get(ATTACHED, {}))
-
-
-def load_weights(chain: chainer.Chain, path: Path, role: str, is_stack: bool = False) -> Notes:
-    """Fill every parameter of `chain` from the file, which must hold nothing else."""
-    arrays, notes = read_arrays(path)
-    arrays = (is_stack and attached_stack(notes)) or arrays
-    expected = arrays_of(chain)
-    remedy = "give the -M and -D that it was trained with, the stack to -W and the read-out to -F"
-    if arrays.keys() != expected.keys():
-        found, needed = (", ".join(sorted(each)) or "nothing" for each in (arrays, expected))
-        raise InputError(f"{path} holds {found}, but {role} has {needed}; {remedy}")
-    for name, array in arrays.items():
-        if array.shape != expected[name].shape:
-            raise InputError(
-                f"{name} in {path} has shape {array.shape}, "
-                f"but {role} needs {expected[name].shape}; {remedy}"
-            )
-    restore(chain, {name: array.astype(expected[name].dtype) for name, array in arrays.items()})
-    return notes

@@ -9,7 +9,6 @@ import numpy as np
 from convcp.kernels.cpu import fused
 from convcp.kernels.cpu.layout import GROUP
 from convcp.models.description import Branch, Network, Shape, Stage
-from convcp.models.pooling import pooling_weights
 
 PICTURES = 8  # in one task: the maps between the stages then stay in the cache
 _ACTIVATIONS = {"wsa": fused.WINNER, "relu": fused.RECTIFIED, "identity": fused.IDENTITY}
@@ -30,7 +29,7 @@ def _layer(
     if branch.whitening is not None:
         mean, basis = channels_last(array("mean"))[0], channels_last(array("basis"))
         W, whitening = W @ basis.T, fused.table_of(basis * array("gains")[:, None])
-    rows, columns = pooling_weights(stage.pooling, branch.output_size(shape[1:]))
+    rows, columns = stage.pooling.weights(branch.output_size(shape[1:]))
     return fused.Layer(
         kernel=branch.kernel,
         stride=branch.stride,
@@ -69,7 +68,7 @@ class FusedStack:
             for branch in stage.branches
         }
         self._shortcuts = [
-            pooling_weights(stage.shortcut, shape[1:]) if stage.shortcut else None
+            stage.shortcut.weights(shape[1:]) if stage.shortcut else None
             for stage, shape in zip(network.stages, shapes[1:], strict=True)
         ]
 

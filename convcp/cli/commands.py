@@ -1,22 +1,23 @@
-"""What each subcommand of `convcp` does with its parsed flags."""
+"""The commands that follow the original's scripts, and those that look at what they saved."""
 
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from convcp.datasets.samples import TEST, TRAIN
+from convcp.cli import jobs
+from convcp.cli.jobs import output_of, refuse_unused
+from convcp.cli.releases import as_begun
+from convcp.datasets.parts import TEST, TRAIN
+from convcp.devices import gpu_of_rank
 from convcp.errors import InputError
-from convcp.jobs import job_of, refuse_unused
-from convcp.training import finetuning, layerwise, layerwise_runs, pretraining, streamed_features
-from convcp.training.backends import require_stack
-from convcp.training.features import export_features
-from convcp.training.gpus import gpu_of_rank
+from convcp.models.recipe import RATE
+from convcp.training import exporting, finetuning, pretraining
 from convcp.training.ranks import Ranks, launched_processes, launched_ranks
-from convcp.training.runs import Output, Record
-from convcp.training.settings import RATE, Job, Optimizer, Schedule
+from convcp.training.runs import Record
+from convcp.training.settings import Job, Optimizer, Schedule
 from convcp.training.snapshots import READOUT, STACK, Snapshots, draw_filters
-from convcp.training.storage import read_arrays
+from convcp.training.weight_files import WeightFile
 
 _SCHEDULE_FLAGS = (
     *("iterations", "epochs", "rate", "adam", "adadelta", "momentum", "weight_decay"),
@@ -29,16 +30,14 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _job_on_trained_stack(arguments: Namespace) -> Job:
-    """Random filters are used only when asked for."""
     if launched_processes() > 1:
         raise InputError(
             f"only pretrain takes several processes; run {arguments.command} without mpiexec"
         )
     if arguments.untrained:
         refuse_unused(arguments, ["weights"], "with --untrained")
-    job = job_of(arguments)
-    if not arguments.untrained:
-        require_stack(job, arguments.weights)
+    job = jobs.job_of(arguments)
+    jobs.require_stack(arguments, job.model, job.scaling)
     if arguments.command != "features":
         job.data.require_labels()
     return job
@@ -59,10 +58,6 @@ def _schedule(arguments: Namespace) -> Schedule:
         optimizer = Optimizer("sgd", rate, weight_decay=decay)
     length = _given(iterations_per_epoch=arguments.iterations, epochs=arguments.epochs)
     return Schedule(**length, optimizer=optimizer, later_rates=tuple(later_rates))
-
-
-def _output(arguments: Namespace) -> Output:
-    return Output(arguments.out, arguments.overwrite, arguments.quiet, redo=arguments.overwrite)
 
 
 def _snapshots(arguments: Namespace) -> Snapshots:
@@ -101,31 +96,32 @@ def _pretrain(arguments: Namespace, ranks: Ranks | None) -> Record:
     schedule = _schedule(arguments)
     if arguments.weights is not None:
         refuse_unused(arguments, ["start"], "with -W")
-    job = job_of(arguments)
-    if job.model.is_layerwise and arguments.iterations is None:
-        schedule = replace(schedule, iterations_per_epoch=layerwise.ITERATIONS)
-    if job.model.is_layerwise and ranks:
-        raise InputError(f"{job.model.name} learns in one process; run it without mpiexec")
-    return (layerwise_runs if job.model.is_layerwise else pretraining).pretrain(
+    job, iterations = as_begun(arguments, jobs.job_of(arguments))
+    recipe, from_data = job.model.recipe, arguments.start and arguments.start == "data"
+    if not (iterations := iterations or recipe.epoch):
+        count, start = jobs.count_of(job.data), arguments.start or recipe.start
+        assert job.model.network is not None
+        iterations = recipe.steps(job.model.network, job.data.picture_shape, count, start)
+    return pretraining.pretrain(
         job,
-        schedule,
-        _output(arguments),
-        start=arguments.weights,
-        snapshots=_snapshots(arguments),
-        **_given(rho=arguments.rho, from_data=arguments.start and arguments.start == "data"),
-        **_given(ranks=ranks),
+        replace(schedule, iterations_per_epoch=iterations),
+        output_of(arguments),
+        arguments.rho,
+        arguments.weights,
+        _snapshots(arguments),
+        from_data,
+        ranks,
     )
 
 
 def finetune(arguments: Namespace) -> None:
     if arguments.converge:
         refuse_unused(arguments, _SCHEDULE_FLAGS, "with --converge")
-    schedule, output = _schedule(arguments), _output(arguments)
+    schedule, output = _schedule(arguments), output_of(arguments)
     job = _job_on_trained_stack(arguments)
     if job.model.is_layerwise:
         refuse_unused(arguments, _SCHEDULE_FLAGS, f"on {job.model.name}, whose read-out converges")
-        record = layerwise_runs.finetune(job, output, arguments.weights, arguments.mse)
-    elif arguments.converge:
+    if arguments.converge or job.model.is_layerwise:
         record = finetuning.converge(job, output, arguments.weights, arguments.mse)
     else:
         record = finetuning.finetune(
@@ -144,26 +140,27 @@ def finetune(arguments: Namespace) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     job = _job_on_trained_stack(arguments)
-    score = (layerwise_runs if job.model.is_layerwise else finetuning).evaluate
-    record = score(job, _output(arguments), arguments.weights, arguments.readout)
+    record = finetuning.evaluate(job, output_of(arguments), arguments.weights, arguments.readout)
     _print_error(record, arguments, job)
 
 
 def features(arguments: Namespace) -> None:
     job = _job_on_trained_stack(arguments)
-    export = layerwise_runs.export_features if job.model.is_layerwise else export_features
-    if job.data.is_streamed:
-        export = streamed_features.export_features
-    record = export(job, arguments.weights, _output(arguments))
-    _print_skipped(record, arguments.out / "features.json")
+    record = exporting.export_features(job, arguments.weights, output_of(arguments))
+    _print_skipped(record, arguments.out / exporting.RECORD_FILE)
     labels = "" if job.data.unlabelled else " and labels"
     print(f"The features ({record['backend']}){labels} are in {arguments.out}")
 
 
 def filters(arguments: Namespace) -> None:
-    files = _given(**{STACK: arguments.weights, READOUT: arguments.readout})
-    if not files:
-        raise InputError("there is nothing to draw; give a stack with -W or a baseline with -F")
-    chains = {chain: read_arrays(path)[0] for chain, path in files.items()}
+    if not (arguments.weights or arguments.readout):
+        raise InputError("there is nothing to draw; give a stack with -W or a whole model with -F")
+    jobs.find_weights(arguments)
+    chains = {}
+    if arguments.readout:
+        file = WeightFile.read(arguments.readout)
+        chains = {STACK: file.attached("stack"), READOUT: file.arrays}
+    if arguments.weights:
+        chains[STACK] = WeightFile.read(arguments.weights).stack
     for path in draw_filters(chains, arguments.layer, arguments.out):
         print(path)

@@ -1,16 +1,13 @@
-"""The `convcp` command: its flags, and how failures are shown."""
+"""The flags of the `convcp` command."""
 
 import argparse
 import math
-import sys
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from convcp.errors import InputError
 from convcp.models.modern import MODERN
-from convcp.models.networks import NETWORKS
+from convcp.models.networks import RECIPES
 
 
 class _Parser(argparse.ArgumentParser):
@@ -123,11 +120,17 @@ def _add_job(parser: argparse.ArgumentParser, weights: str) -> None:
 
 def _add_network(parser: argparse.ArgumentParser, weights: str) -> None:
     add = parser.add_argument
-    models = f"{', '.join([*NETWORKS, MODERN])}; the baselines mnist, lenet; a .py file"
+    models = f"{', '.join(RECIPES)}; the baselines mnist, lenet; a .py file"
     add("-M", "--model", help=f"{models} (the one that the weights name)")
     add("-N", "--model-folder", type=Path, metavar="DIR", help="look for MODEL.py in this folder")
     add("-W", "--weights", type=Path, metavar="FILE", help=weights)
-    add("-B", "--batch", type=_COUNT, default=100, metavar="N", help="batch size (100)")
+    add(
+        "-B",
+        "--batch",
+        type=_COUNT,
+        metavar="N",
+        help="batch size (100, or less for large samples that are standardised)",
+    )
     add(
         "-w", "--wr", "--winner-ratio", type=_number(float, 0, 1000), metavar="RATIO",
         help="the activation's winner ratio (that of the weights, or 0)",
@@ -148,9 +151,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         "-M",
         "--model",
         dest="network",
-        choices=(MODERN, *NETWORKS),
+        choices=tuple(RECIPES),
         metavar="MODEL",
-        help=f"{', '.join(NETWORKS)} ({MODERN})",
+        help=f"{', '.join(RECIPES)} ({MODERN})",
     )
     add("--filters", dest="n_filters", type=_COUNT, metavar="N", help="in the last stage")
     add("-i", "--iterations", type=_number(int, 0, 10**9), metavar="N", help="competitive steps")
@@ -247,7 +250,12 @@ def build_parser() -> argparse.ArgumentParser:
     _add_job(evaluate, "the stack (the one in -F)")
     _add_untrained(evaluate)
     evaluate.add_argument(
-        "-F", "--readout", type=Path, required=True, metavar="FILE", help="the read-out"
+        "-F",
+        "--readout",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="what finetune, fit or an estimator saved, or its folder",
     )
 
     features = command("features", "Save the stack's output for every picture.")
@@ -256,42 +264,15 @@ def build_parser() -> argparse.ArgumentParser:
 
     filters = command("filters", "Draw learned filters.")
     filters.add_argument("-W", "--weights", type=Path, metavar="FILE", help="the stack")
-    filters.add_argument("-F", "--readout", type=Path, metavar="FILE", help="a baseline")
+    filters.add_argument("-F", "--readout", type=Path, metavar="FILE", help="a whole model")
     filters.add_argument("-M", "--model", help="not needed: the files hold the filters")
     _add_layer(filters)
     _add_output(filters)
 
     _add_fit(command("fit", "Train a classifier on series, pictures or video, in one step."))
     _add_predict(command("predict", "Name the class of each sample, as CSV."))
+    add = command("migrate", "Turn a pickle of release 0.1 into a saved estimator.").add_argument
+    add("old", type=Path, metavar="OLD", help="what pickle or joblib wrote")
+    add("new", type=Path, metavar="NEW", help="the file to write, for load or -F")
+    add("--overwrite", action="store_true", help="replace NEW")
     return parser
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
-    is_own = arguments.command in ("fit", "predict")
-    try:
-        # Chainer and Numba take a second to import, which --help is spared.
-        commands = import_module("convcp.own_commands" if is_own else "convcp.commands")
-        getattr(commands, arguments.command)(arguments)
-    except InputError as error:
-        return _fail(str(error).replace("channel_axis=", "--channel-axis="))
-    except MemoryError:
-        return _fail("out of memory; use a smaller batch (-B) or fewer samples (-R)")
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        return _fail(f"{where}{error.strerror or error}; check the path, its rights and the disk")
-    except KeyboardInterrupt:
-        resuming = "" if is_own else "; the same command goes on from any checkpoint it made"
-        return _fail(f"stopped{resuming}", status=130)
-    except Exception as error:
-        model = getattr(arguments, "model", None) or ""
-        if not (model.endswith(".py") or getattr(arguments, "model_folder", None)):
-            raise  # a fault of ours, whose traceback is wanted
-        cause = " ".join(f"{type(error).__name__}: {error}".split())
-        return _fail(f"the model file {model} fails ({cause}); mend it as docs/convcp.md describes")
-    return 0
-
-
-def _fail(message: str, status: int = 1) -> int:
-    print(f"convcp: {message}", file=sys.stderr)
-    return status

@@ -1,0 +1,42 @@
+"""The `convcp` command, and how its failures are shown."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from convcp.cli.flags import build_parser
+from convcp.errors import InputError
+
+_OWN_MODULES = ("fit", "predict", "migrate")  # the others are in `commands`
+_RESUMING = ("pretrain", "finetune", "evaluate", "features", "fit")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    command = arguments.command
+    try:
+        # Chainer and Numba take a second to import, which --help is spared.
+        module = import_module(f"convcp.cli.{command if command in _OWN_MODULES else 'commands'}")
+        getattr(module, command)(arguments)
+    except InputError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("out of memory; use a smaller batch (-B) or fewer samples (-R)")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{where}{error.strerror or error}; check the path, its rights and the disk")
+    except KeyboardInterrupt:
+        resuming = "; the same command goes on from any checkpoint it made" * (command in _RESUMING)
+        return _fail(f"stopped{resuming}", status=130)
+    except Exception as error:
+        model = getattr(arguments, "model", None) or ""
+        if not (model.endswith(".py") or getattr(arguments, "model_folder", None)):
+            raise  # a fault of ours, whose traceback is wanted
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        return _fail(f"the model file {model} fails ({cause}); mend it as docs/convcp.md describes")
+    return 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print(f"convcp: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,153 @@
+"""`convcp predict`: any saved model's class for each new sample, as CSV."""
+
+import csv
+import io
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from convcp.cli import jobs
+from convcp.datasets import load_dataset, load_streamed
+from convcp.datasets.decoding import Decoder, PictureFiles
+from convcp.datasets.folders import picture_files, picture_names
+from convcp.datasets.layout import Layout
+from convcp.datasets.loading import DATASET_NAMES, as_parts, find_data
+from convcp.datasets.own import Reading, conformed
+from convcp.datasets.parts import TEST, TRAIN, Part
+from convcp.datasets.paths import Paths
+from convcp.datasets.pictures import read_pictures
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scaling
+from convcp.errors import InputError
+from convcp.files import write_atomically
+from convcp.training.trained import Trained
+from convcp.training.weight_files import WeightFile
+
+PREDICTIONS_FILE = "predictions.csv"
+
+Named = tuple[Samples, Callable[[int], object]]  # with the name of each row
+
+
+def part_in(specs: Sequence[str], layout: Layout, part: str) -> Part:
+    """Every picture in and below the paths; or of arrays, `part` if they have it."""
+    channels, _, height, width = layout.clip
+    found = [
+        [] if spec in DATASET_NAMES or not spec else picture_files(Path(spec).expanduser())
+        for spec in specs
+    ]
+    if all(found):
+        if layout.kind != "pictures":
+            raise InputError(f"the model takes {layout.kind}, not picture files; give an .npy")
+        files = [file for some in found for file in some]
+        return Part(read_pictures(files, (height, width), channels), None, specs[0], True, files)
+    if len(specs) > 1:
+        raise InputError(
+            f"{specs[found.index([])]} holds no pictures; give -D several pictures or folders of "
+            "them, or one file of arrays"
+        )
+    parts = as_parts(find_data(specs[0], Reading((height, width), channels)))
+    return parts.get(part, parts[TRAIN])
+
+
+def _preparation(arguments: Namespace, given: jobs.Given) -> tuple[Scaling, Sequence[object]]:
+    """The scaling and the classes. The original's read-out has them from its training data."""
+    if given.scaling and "classes" in WeightFile.read(arguments.readout).notes:
+        jobs.refuse_unused(arguments, ["trained_on"], "on a read-out that names its classes")
+        jobs.is_streamed(arguments, given.scaling, "")
+        return given.scaling, given.notes["classes"]
+    if arguments.trained_on is None:
+        raise InputError(
+            f"{arguments.readout} doesn't say how its pictures were prepared; "
+            "name its training data with --trained-on"
+        )
+    if jobs.is_streamed(arguments, given.scaling, arguments.trained_on):
+        old = load_streamed(arguments.trained_on, jobs.streaming_of(arguments, given.scaling))
+    else:
+        old = load_dataset(arguments.trained_on)
+    return old.scaling, old.classes
+
+
+def _trained(arguments: Namespace) -> Trained:
+    given = jobs.Given.by(arguments)
+    scaling, classes = _preparation(arguments, given)
+    model = jobs.model_for(given.model(arguments), scaling.layout.picture)
+    jobs.require_stack(arguments, model, scaling)
+    stack = arguments.weights and WeightFile.read(arguments.weights)
+    readout = (
+        stack if arguments.weights == arguments.readout else WeightFile.read(arguments.readout)
+    )
+    trained = Trained.new(model, scaling, stack, given.winner_ratio(arguments))
+    trained = trained.with_readout(classes, readout)
+    trained.require_own_stack(readout, arguments.weights)
+    return trained
+
+
+def _in_memory(arguments: Namespace, scaling: Scaling) -> Named:
+    part, (low, high, _) = part_in(arguments.data, scaling.layout, TEST), scaling.values
+    is_off_bytes = scaling.is_standardised and (low < 0 or high > 255)
+    if part.files and is_off_bytes and 0 <= part.x.min() <= part.x.max() <= 255:
+        raise InputError(
+            f"{arguments.readout} was fitted on values from {low:g} to {high:g}, and picture files "
+            "are read as 0 to 255; give an .npy that is scaled as the training data was"
+        )
+    source = conformed(part, scaling.layout, jobs.reading_of(arguments))
+    return Samples.of(scaling, source), (part.files or range(len(source))).__getitem__
+
+
+def _streamed(arguments: Namespace, scaling: Scaling) -> Named:
+    def names() -> Iterator[str]:
+        for spec in arguments.data:
+            found = picture_names(Path(spec).expanduser())
+            if not spec or (first := next(found, None)) is None:
+                raise InputError(
+                    f"{spec} holds no pictures, and {arguments.readout} takes picture files; "
+                    "give -D pictures or folders of them"
+                )
+            yield first
+            yield from found
+
+    jobs.streaming_of(arguments, scaling)  # refuses another mean
+    paths = Paths.of(Path(), names())
+    files = PictureFiles(paths, Decoder(arguments.workers, arguments.skip_unreadable))
+    return Samples.of(scaling, files), paths.path
+
+
+def _cell(value: object) -> str:
+    """As text that a spreadsheet doesn't take for a formula."""
+    text = str(value).encode(errors="backslashreplace").decode()
+    is_formula = re.match(r"\s*[=+\-@]", text) and not re.fullmatch(r"[+-][0-9.]+", text)
+    return f"'{text}" if is_formula else text
+
+
+def predict(arguments: Namespace) -> None:
+    path = arguments.out and arguments.out / PREDICTIONS_FILE
+    if path and path.exists() and not arguments.overwrite:
+        raise InputError(f"{path} exists; choose another -O, or add --overwrite")
+    trained = _trained(arguments)
+    scaling, compute = trained.scaling, jobs.compute_of(arguments, trained.scaling)
+    samples, name_of_row = (_streamed if scaling.layout.is_cropped else _in_memory)(
+        arguments, scaling
+    )
+
+    writer, count = csv.writer(table := io.StringIO(), lineterminator="\n"), 0
+    writer.writerow(["sample", "class", "score"])
+    for scores, rows in trained.scored(samples, compute, arguments.quiet):
+        if not np.isfinite(scores).all():
+            raise InputError(
+                f"{arguments.data[0]} gives scores that are not finite; check its units"
+            )
+        for row, best, score in zip(rows, scores.argmax(axis=1), scores.max(axis=1), strict=True):
+            writer.writerow([_cell(name_of_row(row)), _cell(trained.classes[best]), f"{score:.4f}"])
+        count += len(rows)
+    if skipped := len(samples) - count:
+        print(f"Unreadable pictures were skipped: {skipped:,}", file=sys.stderr)
+    if path is None:
+        sys.stdout.write(table.getvalue())
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, table.getvalue().encode())
+        print(f"{count:,} predictions are in {path}")

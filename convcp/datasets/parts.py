@@ -1,0 +1,112 @@
+"""A set's parts as a reader found them, their classes, and which of them are scored."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from convcp.errors import InputError
+
+TRAIN, VALIDATION, TEST = PARTS = ("train", "val", "test")  # undivided data is all TRAIN
+PART_NAMES = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+HELD_OUT_SHARE = 0.2
+NO_LABELS = "has no labels; give a folder for each class, or labels with -T"
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    x: np.ndarray
+    y: np.ndarray | None  # numbers or text
+    source: str  # for messages
+    channels_first: bool = False  # the format says so; else the user does
+    files: list[Path] | None = None
+    unlabelled_because: str = NO_LABELS
+
+    def __post_init__(self) -> None:
+        if self.x.ndim < 2 or not self.x.size:
+            raise InputError(
+                f"{self.source} has shape {self.x.shape}; save at least one sample, with the "
+                "samples on the first axis"
+            )
+        if self.y is not None and len(self.y) != len(self.x):
+            raise InputError(
+                f"{self.source} has {len(self.y)} labels for {len(self.x)} samples; "
+                "give one label for each"
+            )
+
+    def labels(self) -> np.ndarray:
+        if self.y is None:
+            raise InputError(f"{self.source} {self.unlabelled_because}")
+        return self.y
+
+
+Parts = dict[str, Part]
+
+
+def checked_labels(y: np.ndarray, source: str) -> np.ndarray:
+    """A vector of whole numbers or of text."""
+    if y.ndim == 0 or y.size != max(y.shape):
+        raise InputError(
+            f"{source} has shape {y.shape}; save one class for each sample "
+            "(from one-hot rows, with .argmax(axis=1))"
+        )
+    if y.dtype.kind == "S":
+        return np.strings.decode(y.ravel(), errors="backslashreplace")
+    if y.dtype.kind == "f" and (np.abs(y) < 2**53).all() and (y == np.rint(y)).all():
+        return y.ravel().astype(np.int64)
+    if y.dtype.kind not in "biuU":
+        raise InputError(f"{source} has NaN or fractions; save classes as whole numbers or text")
+    return y.ravel()
+
+
+def class_names(y: np.ndarray) -> tuple[str, ...]:
+    """The distinct labels as text: in the order of numbers if all are such, else of characters."""
+    names = sorted(set(np.unique(y).astype(str).tolist()))
+    return tuple(sorted(names, key=int) if are_numbers(names) else names)
+
+
+def class_numbers(found: Iterable[str], names: tuple[str, ...], source: str) -> np.ndarray:
+    """The place of each class among the training part's `names`."""
+    numbers = {name: number for number, name in enumerate(names)}
+    try:
+        return np.array([numbers[name] for name in found], np.int32)
+    except KeyError as error:
+        raise InputError(
+            f"{source} has the class {str(error.args[0])!r}, which the training part "
+            "lacks; spell it alike in both, or remove it"
+        ) from error
+
+
+def numbered_classes(samples: Part, names: tuple[str, ...]) -> np.ndarray:
+    distinct, inverse = np.unique(samples.labels(), return_inverse=True)
+    return class_numbers(distinct.astype(str), names, samples.source)[inverse]
+
+
+def are_numbers(names: list[str] | tuple[str, ...]) -> bool:
+    return all(re.fullmatch(r"-?[0-9]+", name) for name in names)
+
+
+def scored_part(parts: Parts) -> Part | None:
+    """The labelled test part, or failing that the labelled validation part."""
+    found = (parts[name] for name in (TEST, VALIDATION) if name in parts)
+    return next((part for part in found if part.y is not None), None)
+
+
+def hold_out(y: np.ndarray) -> np.ndarray:
+    """A mask of a fifth of each class. It is the same in every command, whatever the seed."""
+    held, rng = np.zeros(len(y), bool), np.random.default_rng(0)
+    by_class = np.argsort(y, kind="stable")
+    for members in np.split(by_class, np.cumsum(np.unique(y, return_counts=True)[1])[:-1]):
+        count = max(round(HELD_OUT_SHARE * len(members)), len(members) > 1)
+        held[rng.permutation(members)[:count]] = True
+    return held
+
+
+def held_out_remark(name: str, held: np.ndarray) -> str:
+    return f"{name} has no test part, so {held.sum():,} of its {len(held):,} samples are held out."

@@ -1,0 +1,153 @@
+"""From a sample's values to the network's input. It is fixed at fit, and saved with the weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from convcp.datasets.layout import SIDE, Layout
+from convcp.datasets.sources import Source
+from convcp.datasets.values import DIM, Survey, require_same_scale
+from convcp.errors import InputError
+
+Range = tuple[float, float]  # the values that stand for black and white
+Scale = Callable[[np.ndarray], np.ndarray]  # from samples as they are stored to float32 clips
+
+WHITE = 255
+BYTES, FRACTIONS = (0.0, 255.0), (0.0, 1.0)
+SPREAD = 0.25  # of each channel: about that of the poster's pictures, which its ρ and C assume
+_RANGES = {"0-255": BYTES, "0-1": FRACTIONS}
+
+
+def as_bytes(values: np.ndarray, span: Range) -> np.ndarray:
+    """float32 on the 0–255 scale."""
+    if span != BYTES:
+        values = (values.astype(np.float64) - span[0]) * (WHITE / (span[1] - span[0]))
+    return values.astype(np.float32, order="C")
+
+
+def mean_picture(pictures: np.ndarray) -> np.ndarray:
+    return pictures.mean(axis=0, dtype=np.float64).astype(np.float32)
+
+
+def range_of(found: Survey) -> Range:
+    """Of training samples, for the poster's scaling. What is on no usual scale is stretched."""
+    if found.fills_bytes:
+        return BYTES
+    if found.levels == "0-1" and WHITE * found.high > DIM:
+        return FRACTIONS
+    return found.low, found.high if found.high > found.low else found.low + WHITE
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The network's input is (values / white − mean) · gain.
+
+    The poster's scaling has a `white`, and its mean picture is on the 0–255 scale. A standardised
+    one has none: its mean is on the 0–1 scale for pictures, and else in the data's own units.
+    """
+
+    layout: Layout
+    values: Survey  # of the training samples
+    mean: np.ndarray | None  # (channel, 1, 1, 1), or (channel, 1, row, column) for a mean picture
+    gain: Any = None  # (channel, 1, 1, 1), or one number
+    white: float | None = None
+
+    @classmethod
+    def of_poster(
+        cls, picture: Sequence[int], mean: np.ndarray | None, span: Range = BYTES
+    ) -> "Scaling":
+        mean = None if mean is None else mean[:, None]
+        return cls(Layout(tuple(picture), 1), Survey(*span, "other"), mean, white=WHITE)
+
+    @classmethod
+    def of_streamed(cls, mean: np.ndarray) -> "Scaling":
+        """As the original prepares ImageNet: crops of BGR squares, left on the 0–255 scale."""
+        layout = Layout((3, SIDE, SIDE), 1, is_cropped=True)
+        return cls(layout, Survey(*BYTES, "other"), mean[:, None], white=1)
+
+    @classmethod
+    def standardising(cls, layout: Layout, sources: Sequence[Source], by_pixel: bool) -> "Scaling":
+        """Centre each channel, or each pixel of pictures, and give each channel `SPREAD`."""
+        plain = cls(layout, sources[0].values, None)
+
+        def average(term: Scale, axes: tuple[int, ...]) -> np.ndarray:
+            total: Any = 0.0
+            for source in sources:
+                span = plain._known_range(source.values)
+                for chunk in source.chunks():
+                    values = plain._in_units(chunk, span).astype(np.float64, order="C")
+                    total += term(values).mean(axis=axes, keepdims=True).sum(axis=0)
+            return total / sum(map(len, sources))
+
+        by_pixel = by_pixel and layout.kind == "pictures"
+        mean = average(lambda values: values, (2,) if by_pixel else (2, 3, 4))
+        deviation = np.sqrt(average(lambda values: (values - mean) ** 2, (2, 3, 4)))
+        rounding = 1e-12 * np.abs(mean).max(axis=(1, 2, 3), keepdims=True)
+        gain = SPREAD / np.where(deviation > rounding, deviation, 1)
+        return cls(layout, plain.values, mean, gain)
+
+    @property
+    def is_standardised(self) -> bool:
+        return self.white is None
+
+    @cached_property
+    def _centre(self) -> np.ndarray | None:
+        # Dividing twice rounds as the original does; (values − mean) / 255 is a bit off.
+        return self.mean if self.white is None or self.mean is None else self.mean / self.white
+
+    def _known_range(self, found: Survey) -> Range | None:
+        """Pictures may be fitted as bytes and then come on the 0–1 scale, or the reverse."""
+        if self.is_standardised:
+            fitted, is_series = _RANGES.get(self.values.levels), self.layout.kind == "series"
+        else:
+            fitted, is_series = self.values[:2], self.layout.picture[1] == 1
+        is_usual = not is_series and fitted in _RANGES.values()
+        return _RANGES.get(found.scale, fitted) if is_usual else fitted
+
+    def range_for(self, source: Source) -> Range | None:
+        """How to read new samples. Refuses another shape, and pictures in other units."""
+        self.layout.check(source.shape, source.name)
+        (low, high, levels), found = self.values, source.values
+        span = self._known_range(found)
+        if self.is_standardised:
+            is_checked = self.layout.kind != "series"
+            deviation = SPREAD / self.gain.min() * (WHITE if levels == "0-255" else 1)
+        else:
+            is_checked, deviation = self.layout.picture[1] > 1, (high - low) / 6  # a usual one
+        if is_checked and not (span in _RANGES.values() and found.scale in _RANGES):
+            require_same_scale(found, (low, high), deviation, source.name)
+        return span
+
+    def scale_for(self, source: Source) -> Scale:
+        return partial(self.clips, span=self.range_for(source))
+
+    def _in_units(self, values: np.ndarray, span: Range | None) -> np.ndarray:
+        """Bytes, the same as floats, and those divided by 255 all give the very same float32."""
+        values = self.layout.as_clips(values)
+        if span is None:
+            return values.astype(np.float64)  # float32 would lose a small signal on a large offset
+        if span == FRACTIONS and self.white != 1:
+            return values.astype(np.float32, order="C")
+        scaled = as_bytes(values, span)
+        scaled /= self.white or WHITE
+        return scaled
+
+    def clips(self, values: np.ndarray, span: Range | None = BYTES) -> np.ndarray:
+        """A new float32 array of (sample, channel, frame, row, column)."""
+        scaled = self._in_units(values, span)
+        if self.gain is None:
+            return scaled if self._centre is None else np.subtract(scaled, self._centre, out=scaled)
+        with np.errstate(over="ignore"):
+            scaled = ((scaled - self._centre) * self.gain).astype(np.float32, order="C")
+        if not np.abs(scaled).max() < 1e15:  # their squares are summed in float32
+            raise InputError("X has values far beyond those that were fitted; check its units")
+        return scaled
+
+    def mirrored(self, pictures: np.ndarray) -> np.ndarray:
+        """The inputs of the mirror images. The poster's mean picture is not turned with them."""
+        if self.is_standardised or self._centre is None:
+            return pictures[..., ::-1]
+        return (pictures + self._centre[:, 0])[..., ::-1] - self._centre[:, 0]

@@ -1,0 +1,95 @@
+"""A user's array, in memory or on a disk, read a few rows at a time."""
+
+import hashlib
+import mmap
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from convcp.datasets.values import Survey, chunks, survey
+from convcp.errors import InputError
+
+
+class Source:
+    """An array in memory or on a disk: anything with a shape, a dtype and NumPy's indexing.
+
+    With `rows`, which are in order, it stands for only those.
+    """
+
+    def __init__(self, X: Any, name: str = "X", rows: np.ndarray | None = None) -> None:
+        if issparse(X):
+            raise InputError(f"{name} is sparse; make it dense with .toarray()")
+        if not isinstance(getattr(X, "dtype", None), np.dtype) or X.dtype == object:
+            X = _stacked(X, name)
+        if X.dtype.kind == "c":
+            raise InputError("Complex data not supported; give the two parts as two channels")
+        if np.ma.is_masked(X):
+            raise InputError(f"{name} has masked values; fill them in with .filled()")
+        self._array = np.asarray(X) if isinstance(X, np.matrix | np.ma.MaskedArray) else X
+        self.name, self.dtype, self._rows = name, X.dtype, rows
+        self.shape = tuple(X.shape) if rows is None else (len(rows), *X.shape[1:])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Source":
+        """Indexing selects rows, and reads none."""
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
+        own = np.arange(len(self)) if self._rows is None else self._rows
+        return Source(self._array, self.name, own[rows])
+
+    def read(self, rows: np.ndarray | slice) -> np.ndarray:
+        rows = rows if self._rows is None else self._rows[rows]
+        if isinstance(rows, slice):
+            values = np.array(self._array[rows])
+        elif type(self._array) is np.ndarray:
+            values = self._array[rows]
+        else:  # HDF5 wants them distinct and in order, and a disk likes that too
+            distinct, order = np.unique(rows, return_inverse=True)
+            values = np.asarray(self._array[distinct])[order]
+        self._release_pages()
+        return values
+
+    def _release_pages(self) -> None:
+        """Else all of a mapped file that was ever read counts as this process's memory."""
+        base = self._array
+        if isinstance(base, np.memmap) and base.mode in ("r", "r+", "w+"):  # "c" would lose changes
+            while isinstance(base, np.ndarray):
+                base = base.base
+            if isinstance(base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                base.madvise(mmap.MADV_DONTNEED)
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        return chunks(self.shape, self.read)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk.tobytes())
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def values(self) -> Survey:
+        return survey(self.chunks(), self.name)
+
+
+def as_source(X: Any, name: str = "X") -> Source:
+    return X if isinstance(X, Source) else Source(X, name)
+
+
+def _stacked(X: Any, name: str) -> np.ndarray:
+    """From a list, a table, or an array of objects."""
+    if isinstance(X, str | bytes) or hasattr(X, "__fspath__"):
+        raise InputError(f"{name} is a path; read it first, as with convcp.datasets.load_samples")
+    try:
+        array = np.asarray(X)
+        return np.array(array.tolist(), float) if array.dtype == object else array
+    except ValueError as error:
+        raise InputError(
+            f"{name} is not one array of numbers ({str(error).rstrip('.')}); "
+            "resize, crop or pad the samples to one shape"
+        ) from error

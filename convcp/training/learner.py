@@ -1,0 +1,81 @@
+"""What every learner offers, and the one way to take it through its schedule."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import chainer
+import numpy as np
+
+from convcp.training.batches import TrainingBatches
+from convcp.training.runs import Every, Loop, Resumable
+from convcp.training.settings import Optimizer
+from convcp.training.storage import Arrays
+
+HOST = chainer.get_device("@numpy")
+SMALLER_BATCH = "use a smaller batch (-B, or batch_size), smaller samples or a smaller network"
+
+
+@contextmanager
+def only_forward(device: Any = HOST) -> Iterator[None]:
+    with (
+        chainer.using_device(device),
+        chainer.using_config("train", False),
+        chainer.no_backprop_mode(),
+    ):
+        yield
+
+
+@dataclass(frozen=True)
+class Course:
+    """A stretch of competitive learning."""
+
+    batches: TrainingBatches
+    iterations: int  # for each stage, if they learn in turn
+    rho: float
+    start: str | None  # "random" or "data"; None for filters that have learned before
+    optimizer: Optimizer = Optimizer()
+    earlier: int = 0  # iterations of earlier courses, whose batches are not to be drawn again
+
+
+class Learner(Resumable):
+    """A stack that learns and gives features. x is float32 (picture, channel, row, column)."""
+
+    name: str  # of its backend
+    turns = 1  # how often it goes through a course's iterations
+
+    def begin(self, course: Course) -> None:
+        """What comes before the first step."""
+
+    def step(self, course: Course, number: int) -> str | None:
+        raise NotImplementedError
+
+    def features(self, x: np.ndarray) -> Any:
+        """A row for each picture: dense, or as a `csr_array`."""
+        raise NotImplementedError
+
+    def weights(self) -> Arrays:
+        raise NotImplementedError
+
+    def settings(self, course: Course, origin: str | None) -> dict[str, Any]:
+        """What decides its result, for a run's record. `origin` tells the first weights apart."""
+        raise NotImplementedError
+
+
+def compete(
+    learner: Learner,
+    course: Course,
+    loop: Loop,
+    every: Sequence[Every] = (),
+    on_start: Callable[[int], None] = lambda done: None,
+) -> None:
+    """With 0 iterations the filters stay as they start."""
+
+    def begin(done: int) -> None:
+        on_start(done)
+        if not done:
+            learner.begin(course)
+
+    total = learner.turns * course.iterations
+    loop.loop("competing", total, lambda done: learner.step(course, done), [learner], every, begin)

@@ -1,0 +1,146 @@
+"""The margin read-out in bounded memory: on rows kept on a disk, at once or a batch at a time."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from convcp.devices import require_memory
+from convcp.models.modern import RECIPE
+from convcp.models.recipe import LayerwiseRecipe
+from convcp.training import margin
+from convcp.training.features import Features, dense
+from convcp.training.losses import Loss, squared_hinge
+from convcp.training.readouts import LinearReadout
+from convcp.training.runs import Loop, Record
+from convcp.training.sampling import Stream, shuffle
+from convcp.training.storage import Arrays
+from convcp.training.tables import DenseTable, require_disk
+
+REHEARSED_ROWS = 1000
+REHEARSED_VALUES = 2**23
+STIFFNESS = 0.1  # higher suits shuffled batches a little better, and sorted ones much worse
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    """A random few of the samples seen, so that a later batch of one class undoes no other."""
+
+    rows: np.ndarray  # float16 features
+    labels: np.ndarray
+    seen: np.ndarray  # how many samples, without an axis
+
+    @classmethod
+    def empty(cls, width: int, seen: Any = 0) -> "Rehearsal":
+        return cls(np.zeros((0, width), np.float16), np.zeros(0, int), np.array(seen))
+
+    def choose(self, new: int, seed: int) -> np.ndarray:
+        """Among the kept rows and `new` ones, a choice that is uniform over all ever seen."""
+        (kept, width), seen = self.rows.shape, int(self.seen)
+        count = min(REHEARSED_ROWS, max(1, REHEARSED_VALUES // width), kept + new)
+        rng = np.random.default_rng([seed, Stream.READOUT, seen])
+        old = min(kept, max(count - new, rng.hypergeometric(seen, new, count)))
+        earlier, later = rng.choice(kept, old, False), rng.choice(new, count - old, False)
+        return np.sort(np.concatenate([earlier, kept + later]))
+
+
+class MarginReadout(LinearReadout):
+    """With `mirrored` None, `fit` finds out whether mirror images help."""
+
+    def __init__(
+        self,
+        name: str,
+        weights: Arrays,
+        mirrored: bool | None = None,
+        seed: int = 0,
+        loss: Loss = squared_hinge,
+        recipe: LayerwiseRecipe = RECIPE,
+        rehearsal: Rehearsal | None = None,
+    ) -> None:
+        super().__init__(name, weights)
+        self.mirrored, self._seed, self._loss, self._recipe = mirrored, seed, loss, recipe
+        self.rehearsal = rehearsal or Rehearsal.empty(self._W.shape[1])
+
+    def load(self, W: np.ndarray, b: np.ndarray) -> None:
+        self._W, self._b = W, b
+
+    def layer(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._W, self._b
+
+    def scores(self, features: Any) -> np.ndarray:
+        """In float64, so that how BLAS splits a batch doesn't show."""
+        return margin.scores(dense(features).astype(np.float64), self._W, self._b)
+
+    def _mirroring_losses(self, features: Features) -> dict[str, float]:
+        """The leave-one-out loss without and with mirror images, on some training pictures."""
+        samples = features.samples
+        order = shuffle(len(samples), self._seed, Stream.HELD_OUT)
+        chosen = np.sort(order[: self._recipe.mirror_pictures])
+        parts = (chosen[part] for part in margin.slices(len(chosen), features.batch))
+        pairs = [features.both_ways(samples.batch(rows)) for rows in parts]
+        plain, turned = (np.concatenate([*map(dense, way)]) for way in zip(*pairs, strict=True))
+        del pairs
+        return {
+            "plain": margin.leave_one_out_loss(plain, samples.labels[chosen]),
+            "mirrored": margin.leave_one_out_loss((plain + turned) / 2, samples.labels[chosen]),
+        }
+
+    def _decide_on_mirroring(self, features: Features, loop: Loop) -> Record:
+        samples, self.mirrored = features.samples, False
+        if samples.scaling.layout.kind != "pictures" or len(np.unique(samples.labels)) < 2:
+            return {}
+        losses = self._mirroring_losses(features)
+        self.mirrored = losses["mirrored"] < (1 - self._recipe.mirror_gain) * losses["plain"]
+        verdict = "help" if self.mirrored else "do not help"
+        loop.output.say(f"On held-out training pictures, mirror images {verdict}.")
+        return {"leave_one_out_losses": losses}
+
+    def fit(self, features: Features, loop: Loop) -> Record:
+        """A read-out that has learned before learns these samples as well."""
+        (classes, width), earlier = self._W.shape, self.rehearsal
+        labels = np.concatenate([earlier.labels, features.samples.labels])
+        require_memory(
+            margin.working_memory(len(labels), width, classes),
+            f"a read-out from {width:,} features to {classes:,} classes",
+            "use fewer filters, or check that the labels are classes",
+        )
+        stored = loop.scratch.stat().st_size // 4 if loop.scratch and loop.scratch.exists() else 0
+        require_disk(len(labels) * width - stored, loop.scratch and loop.scratch.parent)
+        results = self._decide_on_mirroring(features, loop) if self.mirrored is None else {}
+        features.mirrored = bool(self.mirrored)
+        with closing(DenseTable("rows", width, loop.scratch)) as table:
+            if len(earlier.rows):
+                table.append(earlier.rows)
+            features.feed(lambda x, rows: table.append(x), loop, table, keep_last=True)
+            with loop.output.progress("read-out", 0) as bar:
+                self._solve(table, labels, bar.update)
+            new = len(features.samples)
+            chosen = earlier.choose(new, self._seed)
+            rows, seen = table[chosen].astype(np.float16), np.array(earlier.seen + new)
+        self.rehearsal = Rehearsal(rows, labels[chosen], seen)
+        return results
+
+    def _solve(self, rows: Any, labels: np.ndarray, on_step: Any) -> None:
+        """While every earlier sample is still in hand, the weights are fitted anew.
+
+        After that a correction is fitted, whose penalty grows with the number of samples that the
+        weights stand for.
+        """
+        kept, seen, classes = len(self.rehearsal.labels), int(self.rehearsal.seen), len(self._b)
+        loss, seed, penalty = self._loss, self._seed, self._recipe.penalty
+        if kept == seen:
+            return self.load(
+                *margin.fit_readout(rows, labels, classes, seed, loss, penalty, on_step)
+            )
+        so_far = np.concatenate([self.scores(rows[part]) for part in margin.slices(len(labels))])
+        W, b = margin.fit_readout(
+            rows,
+            np.arange(len(labels)),
+            classes,
+            seed,
+            lambda change, i: loss(so_far[i] + change, labels[i]),
+            penalty * (1 + STIFFNESS * seen / (len(labels) - kept)),
+            on_step,
+        )
+        self.load(self._W + W, self._b + b)

@@ -1,0 +1,114 @@
+"""What every read-out offers, and how it is tested."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from convcp.kernels.cpu import linear
+from convcp.training.features import Features
+from convcp.training.losses import classes_ahead
+from convcp.training.runs import Every, Loop, Record
+from convcp.training.storage import Arrays
+
+
+class Readout:
+    """From features to a score for each class."""
+
+    name: str  # of the backend, with the stack's
+    mirrored: bool | None = None  # whether it takes mirrored features, if it is one that may
+
+    def fit(self, features: Features, loop: Loop) -> Record:
+        """Learn the samples' labels, and return what a run's record should say of that."""
+        raise NotImplementedError
+
+    def scores(self, features: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def scores_of_kept(self, features: Features) -> np.ndarray:
+        return self.scores(features.kept)
+
+    def weights(self) -> Arrays:
+        raise NotImplementedError
+
+    def tuned_stack(self) -> Arrays | None:
+        """The stack's weights, if they learn with the read-out's."""
+        return None
+
+
+class LinearReadout(Readout):
+    """Scores are features @ W.T + b. This one takes sparse features, on the CPU kernels."""
+
+    def __init__(self, name: str, weights: Arrays) -> None:
+        self.name = name
+        self._paths = sorted(weights)  # of W and b
+        self.load(*(weights[path] for path in self._paths))
+
+    def load(self, W: np.ndarray, b: np.ndarray) -> None:
+        self._W, self._b = linear.pack(W), b.copy()
+
+    def layer(self) -> tuple[np.ndarray, np.ndarray]:
+        return linear.unpack(self._W, len(self._b)), self._b.copy()
+
+    def scores(self, features: csr_array) -> np.ndarray:
+        return linear.product(features, self._W, len(self._b)) + self._b
+
+    def weights(self) -> Arrays:
+        return dict(zip(self._paths, self.layer(), strict=True))
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.counts = np.zeros(3, np.int64)  # of all samples, the wrong ones, and the far off
+
+    def add(self, scores: np.ndarray, labels: np.ndarray) -> None:
+        ahead = classes_ahead(scores, labels)
+        self.counts += len(labels), (ahead >= 1).sum(), (ahead >= 5).sum()
+
+    def state(self) -> Arrays:
+        return {"counts": self.counts}
+
+    def restore(self, state: Arrays) -> None:
+        self.counts = state["counts"]
+
+
+def errors_of(readout: Readout, test: Features, loop: Loop) -> Record:
+    """The error rates in percent. No score is kept."""
+    tally, labels = _Tally(), test.samples.labels
+    if test.kept is not None:
+        tally.add(readout.scores_of_kept(test), labels)
+    else:
+        test.feed(lambda x, rows: tally.add(readout.scores(x), labels[rows]), loop, tally)
+    count, wrong, far_off = tally.counts.tolist()
+    return {
+        "test_error": 100 * wrong / count,
+        "top5_error": 100 * far_off / count,
+        "test_samples": count,
+    }
+
+
+class Curve(Every):
+    """[iteration, test error] every so many steps before the `last`, which the run itself tests."""
+
+    def __init__(self, steps: int, last: int, errors: Callable[[], Record]) -> None:
+        super().__init__(steps, self._test)
+        self._last, self._errors = last, errors
+        self.points: list[list[float]] = []
+
+    def _test(self, done: int) -> str | None:
+        if done == self._last:
+            return None
+        self.points.append([done, error := self._errors()["test_error"]])
+        return f"test error {error:.2f} %"
+
+    def ending_at(self, error: float) -> list[list[float]]:
+        """With the run's own last test, if a point falls there."""
+        is_due = self._last and not self._last % self.steps
+        return [*self.points, [self._last, error]] if is_due else self.points
+
+    def state(self) -> Arrays:
+        return {"curve": np.array(self.points)}
+
+    def restore(self, state: Arrays) -> None:
+        self.points = [[int(done), error] for done, error in state["curve"].tolist()]

@@ -1,0 +1,133 @@
+"""Rows of features that are gathered a batch at a time, and outlast a stopped run."""
+
+import io
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy.sparse import csr_array, save_npz, vstack
+
+from convcp.errors import InputError
+from convcp.files import write_atomically
+from convcp.training.features import dense
+from convcp.training.storage import Arrays, prefixed, under
+
+IN_MEMORY = 2**25  # bytes of a table without a path, beyond which it goes to a temporary file
+
+
+def _header(rows: int, width: int) -> bytes:
+    """NumPy leaves room in it for any number of rows, so its length is always the same."""
+    shape = {"descr": "<f4", "fortran_order": False, "shape": (rows, width)}
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), shape)
+    return header.getvalue()
+
+
+class DenseTable:
+    """A growing float32 .npy. It is read, since a memory map would count as the process's memory.
+
+    A checkpoint holds its number of rows, under its `name`.
+    """
+
+    def __init__(self, name: str, width: int, path: Path | None) -> None:
+        self._name, self._path, self._start = name, path, len(_header(0, width))
+        self.shape = 0, width
+        self._opened: IO[bytes] | None = None
+
+    @property
+    def _file(self) -> IO[bytes]:
+        if self._opened is None and self._path is not None:
+            self._opened = self._path.open("r+b" if self.shape[0] else "w+b")
+        elif self._opened is None:
+            self._opened = tempfile.SpooledTemporaryFile(IN_MEMORY, prefix="convcp-")  # noqa: SIM115
+        return self._opened
+
+    def close(self) -> None:
+        if self._opened is not None:
+            self._opened.close()
+
+    def _end(self, rows: int) -> int:
+        return self._start + 4 * rows * self.shape[1]
+
+    def append(self, features: Any) -> None:
+        rows, width = self.shape
+        self._file.seek(self._end(rows))
+        self._file.write(np.ascontiguousarray(dense(features), "<f4").data)
+        self.shape = rows + features.shape[0], width
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        if not isinstance(rows, slice):
+            return np.concatenate([self[row : row + 1] for row in rows])
+        first, end, _ = rows.indices(self.shape[0])
+        out = np.empty((end - first, self.shape[1]), "<f4")
+        self._file.seek(self._end(first))
+        self._file.readinto(out)  # type: ignore[attr-defined]
+        return out
+
+    def state(self) -> Arrays:
+        assert self._path is not None
+        if not self._file.closed:
+            self._file.flush()
+        with self._path.open("ab") as file:
+            os.fsync(file.fileno())
+        return {self._name: np.array(self.shape[0])}
+
+    def restore(self, state: Arrays) -> None:
+        assert self._path is not None
+        rows = int(state[self._name])
+        if rows and not (self._path.exists() and self._path.stat().st_size >= self._end(rows)):
+            raise InputError(f"{self._path} is cut off or missing; delete the run's checkpoint")
+        self.shape = rows, self.shape[1]
+
+    def save(self, path: Path) -> None:
+        assert self._path is not None
+        self._file.seek(0)
+        self._file.write(_header(*self.shape))
+        self._file.truncate(self._end(self.shape[0]))
+        self.state()
+        self.close()
+        self._path.replace(path)
+
+
+def require_disk(values: int, folder: Path | None) -> None:
+    """For so many more features, in the folder or else in the temporary one."""
+    size, place = 4 * values, folder or tempfile.gettempdir()
+    if size > max(0 if folder else IN_MEMORY, free := shutil.disk_usage(place).free):
+        remedy = "choose another -O" if folder else "set TMPDIR to a larger disk"
+        raise InputError(
+            f"the features need {size / 1e9:,.1f} GB in {place}, and {free / 1e9:,.1f} GB is "
+            f"free; {remedy}, or use fewer samples or filters"
+        )
+
+
+class SparseTable:
+    """In memory, and so in the checkpoint itself."""
+
+    def __init__(self, name: str, width: int) -> None:
+        self._name, self._parts = name, [csr_array((0, width), dtype=np.float32)]
+
+    def append(self, features: csr_array) -> None:
+        self._parts.append(features)
+
+    def close(self) -> None:
+        self._parts.clear()
+
+    def _joined(self) -> csr_array:
+        self._parts = [vstack(self._parts, format="csr")]
+        return self._parts[0]
+
+    def state(self) -> Arrays:
+        rows = self._joined()
+        return prefixed(self._name, {"data": rows.data, "at": rows.indices, "ends": rows.indptr})
+
+    def restore(self, state: Arrays) -> None:
+        own = under(self._name, state)
+        shape = len(own["ends"]) - 1, self._parts[0].shape[1]
+        self._parts = [csr_array((own["data"], own["at"], own["ends"]), shape)]
+
+    def save(self, path: Path) -> None:
+        (rows := self._joined()).sort_indices()
+        save_npz(content := io.BytesIO(), rows)
+        write_atomically(path, content.getvalue())

@@ -1,0 +1,293 @@
+"""The one model: what every command and estimator saves, and what each of them takes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import chainer
+import numpy as np
+
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scaling
+from convcp.devices import require_memory
+from convcp.errors import InputError
+from convcp.models.description import Network, Shape
+from convcp.models.model import HIDDEN_UNITS, Model, described_model, load_model
+from convcp.models.records import network_as_dict, network_from_dict
+from convcp.training.batches import TrainingBatches
+from convcp.training.descent import Descent, EndToEnd, GraphDescent, KernelDescent, Lesson
+from convcp.training.features import Features, dense
+from convcp.training.learner import Course, Learner, compete
+from convcp.training.learners import (
+    learner_for,
+    require_graph_memory,
+    stack_of,
+    try_out,
+    uses_kernels,
+)
+from convcp.training.margin_readout import MarginReadout
+from convcp.training.readouts import Readout
+from convcp.training.runs import Loop
+from convcp.training.sampling import Stream, seeded
+from convcp.training.settings import Compute, Job, Optimizer
+from convcp.training.storage import (
+    ATTACHED,
+    Arrays,
+    Notes,
+    arrays_of,
+    fingerprint,
+    prefixed,
+    restore,
+    write_arrays,
+)
+from convcp.training.weight_files import TUNED_STACK_FILE, WeightFile, file_in, notes_of
+
+BYTES_PER_WEIGHT = 32  # with its gradient, an optimizer's state, and the copies that are saved
+
+
+def model_in(notes: Notes) -> Model:
+    """The one that weights name. A stored network holds, whatever today's of that name is."""
+    if "network" in notes:
+        return described_model(network_from_dict(notes["network"]))
+    name = notes.get("model")
+    if notes.get("from_model_file"):  # a weight file must not choose what code is run
+        raise InputError(f"the weights are for the model file {name}.py; give it to -M")
+    if name is None or name.endswith(".py"):
+        raise InputError("no weight file says which network to use; give -M, such as modern")
+    return load_model(name, hidden=notes.get("hidden") or HIDDEN_UNITS)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A network with its scaling and its weights, and perhaps a read-out with its classes."""
+
+    model: Model
+    scaling: Scaling
+    weights: Arrays = field(repr=False)  # the stack's
+    feature_shape: tuple[int, ...]  # of a sample
+    winner_ratio: float = 0.0
+    readout: Arrays = field(default_factory=dict, repr=False)
+    classes: tuple[Any, ...] = ()
+    mirrored: bool | None = None  # of a margin read-out: whether it takes mirrored features
+    selected: bool = False  # whether its classes are a choice among the data's
+    whole: str | None = None  # the hash of data that had no test part, of which it saw only some
+
+    @classmethod
+    def new(
+        cls,
+        model: Model,
+        scaling: Scaling,
+        stack: WeightFile | None = None,
+        winner_ratio: float = 0.0,
+        seed: int = 0,
+    ) -> "Trained":
+        """With the file's stack, or else with the seed's."""
+        layout = scaling.layout
+        chain, shape = stack_of(model, layout.picture, {} if stack else None, winner_ratio, seed)
+        weights = arrays_of(chain)
+        if stack is not None:
+            weights = stack.fitting(weights, f"the stack of {model.name}", as_stack=True)
+        if len(layout.starts) > 1:
+            shape = (len(layout.time_weights) * math.prod(shape),)
+        return cls(model, scaling, weights, shape, winner_ratio)
+
+    @classmethod
+    def start(cls, job: Job, stack_file: Path | None) -> "Trained":
+        """What a run on the job starts from."""
+        file = WeightFile.read(stack_file) if stack_file else None
+        stored = file and file.scaling()
+        if stored and stored.is_standardised and not job.scaling.is_standardised:
+            raise InputError(
+                f"{stack_file} standardises its samples; load them for it, with "
+                "load_dataset(data, scaling=Trained.load(path).scaling)"
+            )
+        new = cls.new(job.model, job.scaling, file, job.winner_ratio, job.seed)
+        return replace(new, selected=job.data.is_selection, whole=job.data.whole)
+
+    @classmethod
+    def frozen(cls, job: Job, stack_file: Path | None) -> "Trained":
+        """Ready to give features. Without a file its filters are random, as a control."""
+        trained = cls.start(job, stack_file)
+        if stack_file or not job.model.is_layerwise:
+            return trained
+        learner = trained.learner(job.compute)  # its patches must still be whitened
+        batches = TrainingBatches(job.samples().pictures(), job.batch, job.seed, Stream.PRETRAINING)
+        compete(learner, Course(batches, 0, 0, "random"), Loop())
+        return replace(trained, weights=learner.weights())
+
+    @classmethod
+    def load(cls, path: str | Path, model: Model | None = None) -> "Trained":
+        """What any command or estimator saved. Weights of a model file need that `model`."""
+        return cls.of_file(WeightFile.read(file_in(Path(path).expanduser())), model)
+
+    @classmethod
+    def of_file(cls, file: WeightFile, model: Model | None = None) -> "Trained":
+        if (scaling := file.scaling()) is None:
+            raise InputError(
+                f"{file.name} doesn't say how its samples were prepared; "
+                "give a file that a command or an estimator of convcp saved"
+            )
+        notes, stack = file.notes, file if file.is_stack or file.attached("stack") else None
+        trained = cls.new(model or model_in(notes), scaling, stack, notes["winner_ratio"])
+        if file.is_stack:
+            return trained
+        trained = replace(trained, selected=notes.get("selected", False), whole=notes.get("whole"))
+        return trained.with_readout(notes["classes"], file)
+
+    @property
+    def network(self) -> Network:
+        if self.model.network is None:
+            raise InputError(f"{self.model.name} is not a built-in competitive network; use one")
+        return self.model.network
+
+    @property
+    def picture(self) -> Shape:
+        return self.scaling.layout.picture
+
+    def chain(self) -> chainer.Chain:
+        """The stack as a Chainer chain."""
+        return stack_of(self.model, self.picture, self.weights, self.winner_ratio)[0]
+
+    def _new_readout(self, seed: int) -> tuple[chainer.Chain, tuple[int, ...]]:
+        with seeded(seed, Stream.READOUT):
+            chain = self.model.new_readout(self.feature_shape, len(self.classes))
+            blank = np.zeros((1, *self.feature_shape), np.float32)
+            return chain, try_out(self.model, self.picture, lambda: chain(blank))
+
+    def readout_chain(self) -> chainer.Chain:
+        """The read-out as a Chainer chain. For a baseline that is the whole network."""
+        chain, _ = self._new_readout(0)
+        restore(chain, self.readout)
+        return chain
+
+    def with_readout(
+        self, classes: Any, file: WeightFile | None = None, seed: int = 0
+    ) -> "Trained":
+        """With the file's read-out, or else with the seed's."""
+        new, role = replace(self, classes=tuple(classes)), f"the read-out of {self.model.name}"
+        require_memory(
+            BYTES_PER_WEIGHT * self.model.readout_weights(self.feature_shape, len(classes)),
+            f"{role}, for {len(classes):,} classes,",
+            "use smaller samples, a smaller network or fewer hidden units (-f)",
+        )
+        chain, outputs = new._new_readout(seed)
+        if len(outputs) != 1 or outputs[0] < len(classes):
+            raise InputError(
+                f"{role} gives outputs of shape {outputs}, but the data has {len(classes)} "
+                "classes; widen its last layer"
+            )
+        if file is None:
+            return replace(new, readout=arrays_of(chain), mirrored=None)
+        readout = file.fitting(arrays_of(chain), role)
+        return replace(new, readout=readout, mirrored=file.notes.get("mirrored"))
+
+    def with_blank_readout(self, classes: Any) -> "Trained":
+        """A linear layer of zeros."""
+        shapes = {"W": (len(classes), math.prod(self.feature_shape)), "b": (len(classes),)}
+        name = self.network.readout
+        zeros = {f"{name}/{kind}": np.zeros(shape, np.float32) for kind, shape in shapes.items()}
+        return replace(self, classes=tuple(classes), readout=zeros, mirrored=None)
+
+    def require_own_stack(self, readout: WeightFile, stack_name: object) -> None:
+        own = fingerprint(self.weights)
+        if readout.notes.get("stack", own) != own:
+            raise InputError(
+                f"{readout.name} was trained on another stack than {stack_name or 'this one'}; "
+                f"give -W the one it was trained on, which is {TUNED_STACK_FILE} after a run "
+                "without -n"
+            )
+
+    def taught(self, readout: Readout) -> "Trained":
+        """With the weights that the read-out has now."""
+        weights = readout.tuned_stack() or self.weights
+        return replace(self, weights=weights, readout=readout.weights(), mirrored=readout.mirrored)
+
+    def learner(self, compute: Compute = Compute(), optimizer: Optimizer | None = None) -> Learner:
+        model, ratio = self.model, self.winner_ratio
+        return learner_for(model, self.picture, self.weights, compute, ratio, optimizer)
+
+    def classifier(self, compute: Compute) -> tuple[Learner | None, Readout]:
+        """What gives the features, and what reads them out."""
+        if self.mirrored is None:
+            return self.descent(compute, Lesson())
+        learner = self.learner(compute)
+        return learner, MarginReadout(learner.name, self.readout, self.mirrored)
+
+    def descent(
+        self, compute: Compute, lesson: Lesson, frozen: bool = True
+    ) -> tuple[Learner | None, Descent]:
+        """The same, with a read-out that learns by mini-batches."""
+        ratio = self.winner_ratio
+        if not (frozen and self.weights):
+            uses_kernels(self.model, compute, "backpropagation into the stack, which -n turns off")
+            if len(self.scaling.layout.starts) > 1:
+                raise InputError("errors can't be backpropagated through video's windows; add -n")
+            stack, chain = self.chain(), self.readout_chain()
+            require_graph_memory(lambda x: chain(stack(x, wr=ratio)), self.picture, compute)
+            return None, EndToEnd(stack, chain, ratio, lesson, compute)
+        learner = self.learner(compute)
+        if learner.name == "graph" or not lesson.schedule.optimizer.is_plain_sgd:
+            name = (
+                "graph" if learner.name == "graph" else "kernels (stack) and the graph (read-out)"
+            )
+            chain = self.readout_chain()
+            return learner, GraphDescent(name, chain, self.feature_shape, lesson, compute)
+        if compute.gpu < 0:
+            return learner, KernelDescent(self.readout, lesson)
+        from convcp.training.gpu_descent import GpuDescent  # needs CuPy
+
+        return learner, GpuDescent(self.readout, lesson, compute)
+
+    def _samples(self, X: Any) -> Samples:
+        return X if isinstance(X, Samples) else Samples.of(self.scaling, X)
+
+    def features(self, X: Any, compute: Compute = Compute(), quiet: bool = True) -> np.ndarray:
+        """A dense float32 row for each sample. X is `Samples`, or an array as in training."""
+        samples = self._samples(X)
+        shape = len(samples), math.prod(self.feature_shape)
+        purpose = f"holding {shape[1]:,} features of {shape[0]:,} samples"
+        require_memory(4 * math.prod(shape), purpose, "transform a slice of X at a time")
+        table = np.empty(shape, np.float32)
+        features = Features(self.learner(compute), samples, compute.batch)
+        features.feed(lambda x, rows: table.__setitem__(rows, dense(x)), Loop(quiet))
+        return table
+
+    def scored(
+        self, X: Any, compute: Compute = Compute(), quiet: bool = True
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each class's score in batches, with the samples' rows. Skipped pictures get none."""
+        if not self.readout:
+            raise InputError(f"this {self.model.name} has no read-out; train one, with labels")
+        learner, readout = self.classifier(compute)
+        features = Features(learner, self._samples(X), compute.batch, mirrored=bool(self.mirrored))
+        with Loop(quiet).output.progress("scores", len(features), "batches") as bar:
+            for number in range(len(features)):
+                for x, rows in features.at(number):
+                    yield readout.scores(x)[:, : len(self.classes)], rows
+                bar.update()
+
+    def scores(self, X: Any, compute: Compute = Compute(), quiet: bool = True) -> np.ndarray:
+        return np.concatenate([scores for scores, _ in self.scored(X, compute, quiet)])
+
+    def without_readout(self) -> "Trained":
+        return replace(self, readout={}, classes=(), mirrored=None)
+
+    def contents(self) -> tuple[Arrays, Notes]:
+        """Its file's arrays, and the notes with which nothing must be repeated to use them."""
+        model = self.model
+        notes: Notes = {"hidden": model.hidden, "from_model_file": model.is_from_file}
+        if model.network is not None:
+            notes = {"network": network_as_dict(model.network)}
+        notes |= {"model": model.name, "winner_ratio": self.winner_ratio, **notes_of(self.scaling)}
+        if not self.readout:
+            return self.weights, notes
+        notes[ATTACHED] |= prefixed("stack", self.weights)
+        notes |= {"classes": self.classes, "selected": self.selected, "whole": self.whole}
+        mirrored = {} if self.mirrored is None else {"mirrored": self.mirrored}
+        return self.readout, notes | mirrored | {"stack": fingerprint(self.weights)}
+
+    def save(self, path: str | Path) -> None:
+        (path := Path(path).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        write_arrays(path, *self.contents())

@@ -1,0 +1,141 @@
+"""What a weight file says: its stack, its read-out, and how its samples are scaled.
+
+A read-out's file has a copy of its stack, so that it is a whole model.
+"""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from convcp.datasets.layout import Layout
+from convcp.datasets.scaling import Scaling
+from convcp.datasets.values import Survey
+from convcp.errors import InputError
+from convcp.training.storage import (
+    ATTACHED,
+    Arrays,
+    Notes,
+    fingerprint,
+    prefixed,
+    read_arrays,
+    under,
+)
+
+STACK_FILE = "model_fin.h5"
+READOUT_FILE = "model_fin_bp_ft.h5"
+TUNED_STACK_FILE = "model_fin_cp_ft.h5"
+MODEL_FILE = "model.h5"
+ESTIMATOR_VERSION = 2
+
+
+def file_in(path: Path, as_stack: bool = False) -> Path:
+    """A run's folder stands for its whole model, or `as_stack` for what pretrain left there."""
+    if not path.is_dir():
+        return path
+    stacks, models = (
+        [path / name for name in names if (path / name).exists()]
+        for names in ([STACK_FILE], [MODEL_FILE, READOUT_FILE])
+    )
+    found = [*stacks, *(m for m in models if m.name == MODEL_FILE)] if as_stack else models
+    found = found or models or stacks
+    if not found:
+        raise InputError(
+            f"{path} is a folder that holds neither {MODEL_FILE}, {READOUT_FILE} nor {STACK_FILE}; "
+            "give one that fit, finetune or pretrain wrote to"
+        )
+    if len(found) > 1:
+        raise InputError(f"{path} holds both {found[0].name} and {found[1].name}; give one of them")
+    return found[0]
+
+
+def notes_of(scaling: Scaling) -> Notes:
+    notes: Notes = {"picture": scaling.layout.picture, "value_range": scaling.values[:2]}
+    if scaling.is_standardised:
+        notes |= {"layout": asdict(scaling.layout), "levels": scaling.values.levels}
+        return notes | {ATTACHED: {"mean": scaling.mean, "gain": scaling.gain}}
+    if scaling.layout.is_cropped:
+        notes["streamed"] = True
+    return notes | {ATTACHED: {} if scaling.mean is None else {"mean": scaling.mean[:, 0]}}
+
+
+def _from_estimator_version_1(arrays: Arrays, notes: Notes) -> tuple[Arrays, Notes]:
+    """It had a layout of its own, with the groups stack, scaling and readout."""
+    layout = Layout(**notes["layout"] | {"shape": tuple(notes["layout"]["shape"])})
+    mean, gain = arrays["scaling/mean"], arrays["scaling/gain"]
+    scaling = Scaling(layout, Survey(**notes["values"]), mean, gain)
+    notes = notes | notes_of(scaling) | {"model": notes["network"]["name"]}
+    stack, rehearsal = under("stack", arrays), under("readout", arrays)
+    if not rehearsal:
+        return stack, notes
+    readout = {f"{notes['network']['readout']}/{name}": rehearsal.pop(name) for name in "Wb"}
+    notes[ATTACHED] |= prefixed("stack", stack) | prefixed("rehearsal", rehearsal)
+    return readout, notes | {"mirrored": notes["mirror"], "stack": fingerprint(stack)}
+
+
+@dataclass(frozen=True)
+class WeightFile:
+    """The original's files have no notes."""
+
+    name: str  # for messages
+    arrays: Arrays
+    notes: Notes
+
+    @classmethod
+    def of(cls, name: str, arrays: Arrays, notes: Notes) -> "WeightFile":
+        version = notes.get("estimator_version", ESTIMATOR_VERSION)
+        if version not in (1, ESTIMATOR_VERSION):
+            raise InputError(f"{name} has estimator version {version}; upgrade convcp to read it")
+        try:
+            current = _from_estimator_version_1(arrays, notes) if version == 1 else (arrays, notes)
+            (file := cls(name, *current)).scaling()
+        except (KeyError, TypeError, IndexError) as error:
+            raise InputError(f"{name} is incomplete ({error}); copy or save it again") from error
+        return file
+
+    @classmethod
+    def read(cls, path: Path) -> "WeightFile":
+        return cls.of(str(path), *read_arrays(path))
+
+    def attached(self, group: str) -> Arrays:
+        return under(group, self.notes.get(ATTACHED, {}))
+
+    @property
+    def is_stack(self) -> bool:
+        """Whether it is known to have no read-out."""
+        return "picture" in self.notes and "stack" not in self.notes
+
+    @property
+    def stack(self) -> Arrays:
+        return self.attached("stack") or self.arrays
+
+    def scaling(self) -> Scaling | None:
+        notes, attached = self.notes, self.notes.get(ATTACHED, {})
+        if "picture" not in notes:
+            return None
+        (low, high), mean = notes["value_range"], attached.get("mean")
+        if notes.get("streamed"):
+            return Scaling.of_streamed(attached["mean"])
+        if "layout" not in notes:
+            return Scaling.of_poster(notes["picture"], mean, (low, high))
+        layout = Layout(**notes["layout"] | {"shape": tuple(notes["layout"]["shape"])})
+        if {len(mean), len(attached["gain"])} != {layout.channels}:
+            raise InputError(f"the scaling in {self.name} doesn't fit its samples; save it again")
+        return Scaling(layout, Survey(low, high, notes["levels"]), mean, attached["gain"])
+
+    def fitting(self, expected: Arrays, role: str, as_stack: bool = False) -> Arrays:
+        """Its arrays, which must be exactly those expected: the kernels check no index."""
+        arrays = self.stack if as_stack else self.arrays
+        remedy = (
+            "give the -M and -D that it was trained with, the stack to -W and the read-out to -F"
+        )
+        if arrays.keys() != expected.keys():
+            found, needed = (", ".join(sorted(each)) or "nothing" for each in (arrays, expected))
+            raise InputError(f"{self.name} holds {found}, but {role} has {needed}; {remedy}")
+        for path, array in arrays.items():
+            if array.shape != expected[path].shape:
+                raise InputError(
+                    f"{path} in {self.name} has shape {array.shape}, "
+                    f"but {role} needs {expected[path].shape}; {remedy}"
+                )
+        return {
+            path: arrays[path].astype(each.dtype, copy=False) for path, each in expected.items()
+        }
