@@ -236,6 +236,13 @@ class CompetitiveEstimator(BaseEstimator):
         if "saved" in state:
             contents = decode(io.BytesIO(state["saved"]), "the pickle", "pickle it again")
             self._restore(WeightFile.of("the pickle", *contents))
+            if isinstance(self.network, Network):  # it has the code of its rules, which files lack
+                rules = {branch.name: branch.rule for branch in self.network.branches}
+                own = self.network_.with_branches(
+                    self.network_.name, lambda b: replace(b, rule=rules.get(b.name, b.rule))
+                )
+                if described_model(own).identity == self.stack_.model.identity:
+                    self.stack_ = replace(self.stack_, model=described_model(own))
 
     def __copy__(self) -> Self:
         """Unlike a pickle, a copy keeps all that `partial_fit` needs."""

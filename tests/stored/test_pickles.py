@@ -1,26 +1,24 @@
 """Pickles of convcp's estimators that commit 877f8d7 made."""
 
+import pickle
+from fractions import Fraction
+
 import joblib
 import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from convcp import CompetitiveClassifier, CompetitiveFeatures
+from convcp.cli import main
 from convcp.models.description import Whitening
-
-
-def revive(old, kind, scratch):
-    """The estimator of class `kind` in the pickle `old`. Files may be written to `scratch`."""
-    model = joblib.load(old)  # which reads plain pickles too
-    assert type(model) is kind
-    return model
 
 
 @pytest.fixture
 def revived(stored, tmp_path):
     def load(file_name):
-        kind = CompetitiveFeatures if "features" in file_name else CompetitiveClassifier
-        return revive(stored / "pickles" / file_name, kind, tmp_path)
+        new = tmp_path / "new.h5"
+        assert main(["migrate", str(stored / "pickles" / file_name), str(new)]) == 0
+        return (CompetitiveFeatures if "features" in file_name else CompetitiveClassifier).load(new)
 
     return load
 
@@ -39,13 +37,55 @@ def test_a_pickle_goes_on_after_partial_fit(name, revived, assert_as_recorded):
     assert_as_recorded(revived(f"{name}.pickle"), name, goes_on=True)
 
 
-def test_an_unfitted_pickle_keeps_its_parameters(revived):
-    classifier = revived("unfitted_classifier.pickle")
+def test_an_unfitted_pickle_keeps_its_parameters(stored):
+    classifier = joblib.load(stored / "pickles/unfitted_classifier.pickle")
     expected = CompetitiveClassifier("mnist_cp", n_filters=8, penalty=0.3, mirror=False)
     assert classifier.get_params() == expected.get_params()
-    features = revived("unfitted_features.pickle")
+    features = joblib.load(stored / "pickles/unfitted_features.pickle")
     assert (features.iterations, features.random_state) == (3, 5)
     assert features.network.stages[0].branches[0].whitening == Whitening(8, floor=0.01)
     for model in (classifier, features):
         with pytest.raises(NotFittedError):
             check_is_fitted(model)
+
+
+def test_without_migration_a_fitted_pickle_fails_as_it_is_loaded(estimators, stored):
+    with pytest.raises(ModuleNotFoundError, match=r"convcp\.estimators"):
+        joblib.load(stored / f"pickles/{estimators}.pickle")
+
+
+class Touching:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_migrate_refuses_what_it_does_not_know_and_runs_nothing(stored, tmp_path, capsys):
+    whole = (stored / "pickles/series.pickle").read_bytes()
+    cases = {
+        "io.open, which is no part": pickle.dumps(Touching(tmp_path / "touched")),
+        "fractions.Fraction": pickle.dumps([Fraction(1, 2)]),
+        "other than one estimator": pickle.dumps({"a": 1}),
+        "cut off": whole[: len(whole) // 2],
+        "no plain pickle": b"",
+        "never fitted": (stored / "pickles/unfitted_classifier.pickle").read_bytes(),
+        "of this release": pickle.dumps(CompetitiveClassifier()),
+    }
+    for cause, content in cases.items():
+        (tmp_path / "old").write_bytes(content)
+        assert main(["migrate", str(tmp_path / "old"), str(tmp_path / "new.h5")]) == 1
+        assert cause in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_migrate_replaces_a_file_only_if_asked_and_never_the_pickle(stored, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new.h5"
+    old.write_bytes(content := (stored / "pickles/series.pickle").read_bytes())
+    new.write_text("mine")
+    assert main(["migrate", str(old), str(new)]) == 1 and new.read_text() == "mine"
+    assert main(["migrate", str(old), str(old), "--overwrite"]) == 1
+    assert old.read_bytes() == content
+    assert main(["migrate", str(old), str(new), "--overwrite"]) == 0
+    assert CompetitiveClassifier.load(new).n_iter_ > 0
