@@ -30,7 +30,7 @@ class CoReRBFClassifier(ClassifierMixin, CoReEstimator):
     """An RBF network whose units are placed without labels, by CoRe learning.
 
     Arguments left None take the rule's defaults, none of which depends on the data's origin
-    or scale. docs/corerbf-reference.md lists them.
+    or scale. docs/corerbf.md lists them.
 
     Parameters
     ----------

@@ -31,7 +31,7 @@ class CoReClustering(TransformerMixin, ClusterMixin, CoReEstimator):
     """Finds compact clusters, and how many there are, by competitive repetition suppression.
 
     Arguments left None take the rule's defaults, none of which depends on the data's origin
-    or scale. docs/corerbf-reference.md lists them.
+    or scale. docs/corerbf.md lists them.
 
     Parameters
     ----------

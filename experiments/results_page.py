@@ -24,13 +24,6 @@ from experiments.framework.results import Results, figure_path, read_results, wr
 
 RESULTS, PAGE, README = Path("docs/results"), Path("docs/results.md"), Path("README.md")
 HEADLINE = re.compile(r"(?<=<!-- results -->\n).*?(?=<!-- /results -->)", re.DOTALL)
-BACKGROUND = {
-    "poster_": "[convcp](convcp.md) discusses the method's results, [the comparison "
-    "rules](baselines.md) and [ImageNet](imagenet.md) have their own pages, and the "
-    "[studies](studies.md) take up the poster's open questions.",
-    "core_": "[CoRe learning](corerbf.md) has the settings, which the paper omits, and the reasons "
-    "for what does not reproduce.",
-}
 
 
 def load(folder: Path) -> dict[str, Block]:
@@ -91,7 +84,6 @@ def page(folder: Path) -> str:
         papers=papers,
         verdicts=dict(zip(papers, all_verdicts(blocks), strict=True)),
         hardware=" and ".join(sorted(map(markdown.text, machines))),
-        background=BACKGROUND,
         md=markdown,
         tally=_tally,
         anchor=lambda title: re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")),

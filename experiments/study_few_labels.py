@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from convcp.models.networks import NETWORKS
-from convcp.training.finetuning import READOUT_FILE, TUNED_STACK_FILE, evaluate, finetune
+from convcp.training.finetuning import evaluate, finetune
 from convcp.training.settings import Schedule
+from convcp.training.weight_files import READOUT_FILE, TUNED_STACK_FILE
 from experiments.framework import Context, Experiment, run_as_script
 from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import digits
@@ -38,7 +39,7 @@ class Plan:
 PLANS = {"quick": Plan((100, 2_000), 4), "laptop": Plan((100, 1_000, 60_000), 100)}
 
 
-def tuned_error(trainer: digits.Trainer, start: digits.Trained, iterations: int) -> float:
+def tuned_error(trainer: digits.Trainer, start: digits.Outcome, iterations: int) -> float:
     """Go on from a converged read-out with the stack unfrozen, by the original's SGD."""
     schedule = Schedule(iterations)
     # The graph is slow, so it is left one test digit, and the kernels score them all.

@@ -1,27 +1,29 @@
 """From the poster's network to the modern one, a change at a time, and what learning adds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from convcp.datasets import Dataset
-from convcp.kernels.cpu.stack import CpuStack
 from convcp.models.description import Network, Shape
 from convcp.models.model import described_model
-from convcp.models.modern import FILTERS, modern_network
+from convcp.models.modern import FILTERS, RECIPE, modern_network
 from convcp.models.networks import NETWORKS
 from convcp.plots import plot_filters
-from convcp.training import finetuning, layerwise, layerwise_runs, margin, pretraining
-from convcp.training.losses import error_rate
-from convcp.training.settings import Job, Schedule
-from convcp.training.storage import read_arrays
+from convcp.training.runs import Record
+from convcp.training.settings import Job
+from convcp.training.trained import Trained
 from experiments.framework import ERROR, Context, Experiment, run_as_script
 from experiments.framework.results import read_results
-from experiments.trained import entry, job_for, shared_dataset
+from experiments.trained import (
+    converged_readout,
+    job_for,
+    shared_dataset,
+    trained_readout,
+    trained_stack,
+)
 
 HELD_OUT = "held-out error (%)"
 
@@ -58,8 +60,8 @@ class Column:
     trained: int = 10_000
     held: int = 5_000
     poster_iterations: int = 2_000  # of competition, and again of the read-out's SGD
-    iterations: int = layerwise.ITERATIONS
-    final_iterations: int = layerwise.ITERATIONS
+    iterations: int = RECIPE.iterations
+    final_iterations: int = RECIPE.iterations
     filters: int = FILTERS
     runs: int = 3  # of the last step, its controls and the final row. Other steps have one
 
@@ -91,7 +93,7 @@ def changed_networks(poster: Network, picture: Shape) -> dict[str, Network]:
     whitened = without(rectified, {"activation": "wsa", "threshold": 0.0})
     normalised = without(whitened, {}, whitening=None)
     resized = without(normalised, {}, contrast=None)
-    in_turn = replace(poster, layerwise=True)
+    in_turn = replace(poster, name=modern.name, layerwise=True)  # the name gives the recipe
     gridded = replace(
         in_turn, stages=(poster.stages[0], replace(poster.stages[1], pooling=second.pooling))
     )
@@ -106,66 +108,47 @@ def _held_out(column: Column) -> Dataset:
     return replace(data.subset(column.trained), x_test=x, t_test=t)
 
 
-def _margin_error(job: Job, features: margin.FeatureMap) -> float:
-    data = job.data
-    rows = margin.all_features(features, data.x_train)
-    W, b = margin.fit_readout(rows, data.t_train, data.n_classes, job.seed)
-    scores = margin.all_features(lambda x: margin.scores(features(x), W, b), data.x_test)
-    return error_rate(scores, data.t_test)
+def _with_margin(
+    context: Context, job: Job, iterations: int, from_data: bool | None, mirror: bool | None
+) -> tuple[Record, Path]:
+    """The result and the model's file. With None, the recipe decides."""
+    stack = trained_stack(context, job, iterations, from_data, quiet=True)
+    origin = iterations, from_data
+    return converged_readout(context, job, stack, origin, quiet=True, margin=True, mirror=mirror)
 
 
-def _poster_error(context: Context, method: str, column: Column, seed: int) -> float:
-    network, data = NETWORKS[column.poster], _held_out(column)
-    job = Job(described_model(network), data, seed=seed, gpu=context.gpu)
-    schedule, from_data = Schedule(column.poster_iterations), method == FROM_DATA
-    with entry(context, job, schedule, from_data, quiet=True) as output:
-        pretraining.pretrain(job, schedule, output, from_data=from_data)
-        stack_file = output.folder / pretraining.STACK_FILE
-        if method == POSTER:
-            return finetuning.finetune(job, schedule, output, stack_file)["test_error"]
-
-    arrays, _ = read_arrays(stack_file)
-    weights = {name: (arrays[f"{name}/W"], arrays[f"{name}/b"]) for name in network.dampings()}
-    stack = CpuStack(network, data.picture_shape, weights, 0.0)
-    return _margin_error(job, lambda pictures: stack.features(job.inputs(pictures)).toarray())
+def _poster_result(context: Context, method: str, column: Column, seed: int) -> Record:
+    model, iterations = described_model(NETWORKS[column.poster]), column.poster_iterations
+    job = Job(model, _held_out(column), seed=seed, gpu=context.gpu)
+    if method == POSTER:
+        return trained_readout(context, job, iterations, iterations)
+    return _with_margin(context, job, iterations, method == FROM_DATA or None, mirror=False)[0]
 
 
-def _layerwise_error(context: Context, method: str, column: Column, seed: int) -> float:
+def _layerwise_result(context: Context, method: str, column: Column, seed: int) -> Record:
     data = _held_out(column)
-    picture = data.picture_shape
-    networks = changed_networks(NETWORKS[column.poster], picture)
+    networks = changed_networks(NETWORKS[column.poster], data.picture_shape)
     networks[MIRROR] = networks[CHANGES[-1]]
-    network = networks.get(method) or modern_network(picture, column.filters)
+    network = networks.get(method) or modern_network(data.picture_shape, column.filters)
     job = Job(described_model(network), data, seed=seed, gpu=context.gpu)
-    stack = layerwise.new_stack(network, picture, seed)
-    if context.gpu < 0:
-        learner: layerwise.GraphLearner = layerwise.KernelLearner(stack, picture)
-    else:
-        learner = layerwise.GraphLearner(stack, picture, job.device)
     iterations = 0 if method in (PATCHES, RANDOM) else column.iterations
-    learner.fit(data.x_train, job.inputs, seed, iterations, from_data=method != RANDOM)
-
-    def features(pictures: np.ndarray) -> np.ndarray:
-        return learner.features(job.inputs(pictures))
-
-    mirrors = method == MIRROR
-    if method not in networks:
-        losses = margin.compare_mirroring(features, data.x_train, data.t_train, seed)
-        mirrors = margin.mirroring_helps(losses)
-    return _margin_error(job, margin.mirrored(features) if mirrors else features)
+    mirror = method == MIRROR if method in networks else None
+    return _with_margin(context, job, iterations, method != RANDOM, mirror)[0]
 
 
 def _measure_step(context: Context, method: str, dataset: str, column: Column) -> None:
-    error_of: Callable[[Context, str, Column, int], float] = _layerwise_error
+    result_of = _layerwise_result
     filters, runs = NETWORKS[column.poster].stages[-1].filters, 1
     schedule = f"{column.iterations} iterations a stage"
     if method in (POSTER, MARGIN, FROM_DATA):
-        error_of = _poster_error
+        result_of = _poster_result
         schedule = f"{column.poster} shortened to {column.poster_iterations:,} iterations"
     elif method in (WIDE, PATCHES, RANDOM):
         filters, runs = column.filters, column.runs
         schedule = schedule if method == WIDE else "no competitive learning"
-    errors = [error_of(context, method, column, seed) for seed in context.seeds(runs)]
+    errors = [
+        result_of(context, method, column, seed)["test_error"] for seed in context.seeds(runs)
+    ]
     protocol = (
         f"Trained on the first {column.trained:,} training pictures of {column.data} and scored "
         f"on the last {column.held:,}; {filters:,} filters in the second stage; {schedule}"
@@ -173,9 +156,9 @@ def _measure_step(context: Context, method: str, dataset: str, column: Column) -
     context.measured(method, dataset, HELD_OUT, errors, protocol=protocol, comparable=False)
 
 
-def _filters_figure(stack_file: Path) -> Figure:
+def _filters_figure(file: Path) -> Figure:
     figure = Figure(figsize=(5, 4), layout="constrained")
-    plot_filters(read_arrays(stack_file)[0]["conv1/W"], figure.subplots())
+    plot_filters(Trained.load(file).weights["conv1/W"], figure.subplots())
     return figure
 
 
@@ -183,13 +166,10 @@ def _measure_final(context: Context, dataset: str, column: Column) -> None:
     """What `convcp pretrain -M modern` and `convcp finetune -M modern` do."""
     data, records = shared_dataset(column.data), []
     network = modern_network(data.picture_shape, column.filters)
-    schedule = Schedule(column.final_iterations)
     for seed in context.seeds(column.runs):
         job = job_for(context, network, column.data, seed)
-        with entry(context, job, schedule, quiet=True) as output:
-            stack_file = output.folder / pretraining.STACK_FILE
-            layerwise_runs.pretrain(job, schedule, output)
-            records.append(layerwise_runs.finetune(job, output, stack_file))
+        record, file = _with_margin(context, job, column.final_iterations, None, None)
+        records.append(record)
     protocol = (
         f"modern on all {len(data.t_train):,} training pictures of {column.data}, with "
         f"{column.filters:,} filters in the second stage; held-out training pictures chose mirror "
@@ -198,7 +178,7 @@ def _measure_final(context: Context, dataset: str, column: Column) -> None:
     errors = [record["test_error"] for record in records]
     context.measured(FINAL, dataset, ERROR, errors, protocol=protocol, comparable=False)
     caption = f"The first stage's filters on {column.data}. They see whitened patches."
-    context.figure(_filters_figure(stack_file), caption, name=f"filters_{data.name}")
+    context.figure(_filters_figure(file), caption, name=f"filters_{data.name}")
 
 
 def _steps_figure(errors: dict[str, dict[str, float]]) -> Figure:

@@ -13,7 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from convcp import CompetitiveClassifier, CompetitiveFeatures
 from convcp.datasets import data_folder, load_dataset, load_samples
 from convcp.datasets.loading import SAMPLE_NAME
-from convcp.training import margin
+from convcp.datasets.samples import Samples
+from convcp.training.features import Features
+from convcp.training.margin_readout import MarginReadout
+from convcp.training.readouts import errors_of
+from convcp.training.runs import Loop
+from convcp.training.settings import BATCH
+from convcp.training.trained import Trained
 from experiments.framework import ERROR, Context, Experiment, run_as_script
 from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import motion
@@ -98,6 +104,17 @@ def _real_video() -> np.ndarray | None:
     return motion.read_video(Path(package.origin).parent / "datasets" / "data" / "bikes.mp4")
 
 
+def _direction_error(stack: Trained, train: Split, test: Split, seed: int) -> float:
+    """The classifier's read-out, on filters that may have learned from other clips."""
+    model, learner = stack.with_blank_readout(motion.DIRECTIONS), stack.learner()
+    taught, tested = (
+        Features(learner, Samples.of(stack.scaling, x, labels=t), BATCH) for x, t in (train, test)
+    )
+    readout = MarginReadout(learner.name, model.readout, mirrored=False, seed=seed)
+    readout.fit(taught, Loop())
+    return errors_of(readout, tested, Loop())["test_error"]
+
+
 def _motion(
     video: np.ndarray | None, seeds: list[int], iterations: Any, plan: Plan
 ) -> tuple[Errors, dict[str, CompetitiveFeatures]]:
@@ -116,10 +133,8 @@ def _motion(
             options = {**VIDEO_OPTIONS, "iterations": iterations, **plan.options}
             options |= OPTIONS.get(method, {})
             features = CompetitiveFeatures(**options, random_state=seed).fit(clips)
-            rows = features.transform(train[0])
-            W, b = margin.fit_readout(rows, train[1], len(motion.DIRECTIONS), seed)
-            guesses = margin.scores(features.transform(test[0]), W, b).argmax(axis=1)
-            errors.setdefault(method, []).append(100 * float(np.mean(guesses != test[1])))
+            error = _direction_error(features.stack_, train, test, seed)
+            errors.setdefault(method, []).append(error)
             first.setdefault(method, features)
         errors.setdefault(NEAREST, []).append(_nearest_error(train, test))
     return errors, first

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
+from convcp.datasets.samples import Samples
 from convcp.models.networks import NETWORKS
 from convcp.pruning import ByLayer, filter_importance, prune
-from convcp.training.pretraining import STACK_FILE
+from convcp.training.features import Features
+from convcp.training.readouts import errors_of
+from convcp.training.runs import Loop
+from convcp.training.settings import Compute
+from convcp.training.trained import Trained
+from convcp.training.weight_files import STACK_FILE
 from experiments.framework import Context, Experiment, run_as_script
 from experiments.framework.claims.criteria import ALLOWED_RISE, clearly_lower, survives_pruning
 from experiments.studies import digits
@@ -45,8 +51,8 @@ PLANS = {
 
 
 def _series(
-    trainer: digits.Trainer, whole: digits.Trained, importance: ByLayer, method: str, plan: Plan
-) -> list[digits.Trained]:
+    trainer: digits.Trainer, whole: digits.Outcome, importance: ByLayer, method: str, plan: Plan
+) -> list[digits.Outcome]:
     """The whole classifier, then each pruned one with a read-out of its own."""
     series = [whole]
     for share in plan.shares[1:]:
@@ -58,7 +64,7 @@ def _series(
     return series
 
 
-def _one_seed(trainer: digits.Trainer, plan: Plan, seed: int) -> dict[str, list[digits.Trained]]:
+def _one_seed(trainer: digits.Trainer, plan: Plan, seed: int) -> dict[str, list[digits.Outcome]]:
     job = trainer.competitive_job(NETWORKS[plan.network], seed)
     learned, untrained = (trainer.competitive(job, on, plan.labels) for on in (True, False))
     used, used_untrained = (
@@ -73,21 +79,21 @@ def _one_seed(trainer: digits.Trainer, plan: Plan, seed: int) -> dict[str, list[
     }
 
 
-def _speeds(series: list[digits.Trained], count: int) -> np.ndarray:
+def _speeds(series: list[digits.Outcome], count: int) -> np.ndarray:
     """Of classifying digits, in CPU time. Taking turns lets a busy spell hit all alike."""
-    scorers = [each.scorer() for each in series]
-    batches = np.array_split(series[0].job.data.x_test[:count], count // 100)
+    data, compute = series[0].job.data, Compute()
+    test = Samples.of(data.scaling, data.x_test[:count], labels=data.t_test[:count])
+    classifiers = [Trained.load(each.readout).classifier(compute) for each in series]
     seconds = np.empty((TIMINGS, len(series)))
     for turn, column in np.ndindex(seconds.shape):
-        start = time.process_time()
-        for batch in batches:
-            scorers[column](batch)
+        (learner, readout), start = classifiers[column], time.process_time()
+        errors_of(readout, Features(learner, test, compute.batch), Loop())
         seconds[turn, column] = time.process_time() - start
     best = seconds.min(axis=0)
     return best[0] / best
 
 
-def _sizes(series: list[digits.Trained]) -> np.ndarray:
+def _sizes(series: list[digits.Outcome]) -> np.ndarray:
     files = ([file for file in (each.stack, each.readout) if file] for each in series)
     sizes = np.array([sum(file.stat().st_size for file in pair) for pair in files])
     return 100 * sizes / sizes[0]

@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
+from convcp.datasets import Dataset
 from convcp.models.networks import NETWORKS
 from convcp.training.losses import error_rate
-from convcp.training.storage import fingerprint, read_arrays
+from convcp.training.storage import fingerprint
+from convcp.training.trained import Trained
 from experiments.framework import Context, Experiment, run_as_script
 from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import attacks, digits
@@ -44,19 +46,13 @@ PLANS = {
 }
 
 
-def _error(scorer: digits.Scorer, pictures: np.ndarray, labels: np.ndarray) -> float:
-    scores = [scorer(pictures[start : start + 100]) for start in range(0, len(labels), 100)]
-    return error_rate(np.concatenate(scores), labels)
-
-
 def _disturbed_errors(
-    targets: dict[str, digits.Trained], source: digits.Trained, kind: str, plan: Plan, seed: int
+    data: Dataset, targets: dict[str, Trained], source: Trained, kind: str, plan: Plan, seed: int
 ) -> dict[str, list[float]]:
     """Each target's error at each strength. All meet the same digits and the same randomness."""
-    data, network = source.job.data, source.chain()
+    network = source.readout_chain()
     chosen = np.random.default_rng(seed).permutation(len(data.t_test))[: plan.digits[kind]]
     clean, labels = data.x_test[chosen], data.t_test[chosen]
-    scorers = {method: target.scorer() for method, target in targets.items()}
     errors: dict[str, list[float]] = {method: [] for method in targets}
     for strength in plan.strengths:
         pictures = clean
@@ -64,32 +60,33 @@ def _disturbed_errors(
             pictures = attacks.add_noise(clean, strength, np.random.default_rng([seed, 1]))
         elif strength and kind == TRANSFER:
             pictures = attacks.follow_gradient(network, data, clean, labels, strength)
-        for method, scorer in scorers.items():
+        for method, target in targets.items():
             if strength and kind == SEARCH:
                 rng = np.random.default_rng([seed, 2])
                 pictures = attacks.search_squares(
-                    scorer, clean, labels, strength, plan.queries, rng
+                    target.scores, clean, labels, strength, plan.queries, rng
                 )
-            errors[method].append(_error(scorer, pictures, labels))
+            errors[method].append(error_rate(target.scores(pictures), labels))
     return errors
 
 
 def _measure(trainer: digits.Trainer, plan: Plan) -> dict[str, Curves]:
     context = trainer.context
     seeds = context.seeds(RUNS)
-    baselines = [trainer.baseline(trainer.baseline_job(seed)) for seed in seeds]
+    jobs = map(trainer.baseline_job, seeds)
+    baselines = [Trained.load(trainer.baseline(job).readout) for job in jobs]
     runs: dict[str, list[dict[str, list[float]]]] = {kind: [] for kind in TITLES}
     for number, seed in enumerate(seeds):
         job = trainer.competitive_job(NETWORKS["mnist_cp"], seed)
         targets = {
-            LEARNED: trainer.competitive(job, True),
-            UNTRAINED: trainer.competitive(job, False),
+            LEARNED: Trained.load(trainer.competitive(job, True).readout),
+            UNTRAINED: Trained.load(trainer.competitive(job, False).readout),
             BACKPROPAGATION: baselines[number],
         }
         source = baselines[number - 1]  # another seed's, so that the baseline too meets a transfer
-        models = [fingerprint(read_arrays(each.readout)[0]) for each in (*targets.values(), source)]
+        models = [fingerprint(each.readout) for each in (*targets.values(), source)]
         for kind, results in runs.items():
-            measure = partial(_disturbed_errors, targets, source, kind, plan, seed)
+            measure = partial(_disturbed_errors, job.data, targets, source, kind, plan, seed)
             results.append(remembered(context, (models, kind, plan, ATTACKS, seed), measure))
     return {
         kind: {method: np.array([run[method] for run in results]) for method in results[0]}

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from convcp.models.networks import NETWORKS
 from convcp.plots import plot_filters
 from convcp.training.storage import Arrays
+from convcp.training.trained import Trained
 from experiments.framework import ERROR, Context, Experiment, run_as_script
 from experiments.framework.claims.criteria import clearly_lower
 from experiments.studies import digits, topography
@@ -16,14 +17,13 @@ from experiments.studies.comparing import (
     against,
     colours_of,
 )
-from experiments.trained import weights_of
 
 SHARED = "Learned on a grid"
 METHODS = (SHARED, LEARNED, UNTRAINED)
 DISORDER = "neighbour distance"
 
 
-def _classifiers(trainer: digits.Trainer, seed: int) -> dict[str, digits.Trained]:
+def _classifiers(trainer: digits.Trainer, seed: int) -> dict[str, digits.Outcome]:
     job = trainer.competitive_job(NETWORKS["mnist_cp"], seed)
     iterations = trainer.size.competitive
     origin = ("grid", iterations)
@@ -36,8 +36,8 @@ def _classifiers(trainer: digits.Trainer, seed: int) -> dict[str, digits.Trained
     }
 
 
-def _filters(classifier: digits.Trained) -> Arrays:
-    arrays = weights_of(classifier.job, classifier.stack)
+def _filters(classifier: digits.Outcome) -> Arrays:
+    arrays = Trained.load(classifier.readout).weights
     return {path.removesuffix("/W"): W for path, W in arrays.items() if path.endswith("/W")}
 
 

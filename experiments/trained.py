@@ -21,12 +21,11 @@ from convcp.datasets import load_dataset
 from convcp.files import write_atomically
 from convcp.models.description import Network
 from convcp.models.model import Model, described_model, load_model
-from convcp.training.backends import build_stack
-from convcp.training.finetuning import CHECK_EVERY, READOUT_FILE, RESULT_FILE, converge, finetune
-from convcp.training.pretraining import STACK_FILE, pretrain
+from convcp.training.finetuning import CHECK_EVERY, RESULT_FILE, converge, finetune
+from convcp.training.pretraining import pretrain
 from convcp.training.runs import Output, Record
 from convcp.training.settings import Job, Schedule
-from convcp.training.storage import Arrays, arrays_of
+from convcp.training.weight_files import READOUT_FILE, STACK_FILE
 from experiments.framework import Context
 
 CURVE_POINTS = 6  # at least, on a short schedule
@@ -98,26 +97,35 @@ def job_for(
     return Job(model, shared_dataset(data).subset(samples), seed=seed, gpu=context.gpu)
 
 
-def trained_stack(context: Context, job: Job, iterations: int) -> Path | None:
-    """The stack's file, or None for the untrained filters of 0 iterations."""
-    if iterations == 0:
+def trained_stack(
+    context: Context, job: Job, iterations: int, from_data: bool | None = None, quiet: bool = False
+) -> Path | None:
+    """The stack's file, or None for the seed's random filters, which 0 iterations leave.
+
+    Filters start as the recipe says, unless `from_data` does.
+    """
+    if iterations == 0 and not from_data:
         return None
-    with entry(context, job, iterations) as output:
-        pretrain(job, Schedule(iterations), output)
+    start = () if from_data is None else (from_data,)
+    with entry(context, job, iterations, *start, quiet=quiet) as output:
+        pretrain(job, Schedule(iterations), output, from_data=from_data)
         return output.folder / STACK_FILE
 
 
-def weights_of(job: Job, stack: Path | None) -> Arrays:
-    """Those in a stack's file, or else the seed's untrained ones."""
-    return arrays_of(build_stack(job, stack)[0])
-
-
 def converged_readout(
-    context: Context, job: Job, stack: Path | None, origin: object, quiet: bool = False
+    context: Context,
+    job: Job,
+    stack: Path | None,
+    origin: object,
+    quiet: bool = False,
+    **options: Any,
 ) -> tuple[Record, Path]:
-    """Its result and its file. `origin` tells a job's stacks apart, as their iterations do."""
-    with entry(context, job, origin, None, quiet=quiet) as output:
-        return converge(job, output, stack), output.folder / READOUT_FILE
+    """Its result and its file. `origin` tells a job's stacks apart, as their iterations do.
+
+    The `options` are those of `converge`.
+    """
+    with entry(context, job, origin, options or None, quiet=quiet) as output:
+        return converge(job, output, stack, **options), output.folder / READOUT_FILE
 
 
 def trained_readout(

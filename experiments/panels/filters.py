@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from convcp.plots import plot_filters
 from convcp.training.settings import Job
 from convcp.training.storage import Arrays
+from convcp.training.trained import Trained
 from convcp.winnings import Winnings, winnings
 from experiments.framework import Context
 from experiments.setups import Panels, Setup
-from experiments.trained import trained_stack, weights_of
+from experiments.trained import trained_stack
 
 FIRST, SECOND = "conv1s", "conv2"
 # One win moves a filter by about rate·ρ·|patch|, and rescaling one that lost by rounding alone.
@@ -29,7 +30,7 @@ class Filters:
     pictures: int
 
     def _moved(self, layer: str, distance: float) -> float:
-        start = weights_of(self.job, None)[f"{layer}/W"]
+        start = Trained.start(self.job, None).weights[f"{layer}/W"]
         moves = (self.weights[f"{layer}/W"] - start).reshape(len(start), -1)
         return 100 * np.mean(np.linalg.norm(moves, axis=1) > distance)
 
@@ -43,18 +44,11 @@ class Filters:
 
     @cached_property
     def winnings(self) -> dict[str, Winnings]:
-        data, batch = self.job.data, self.job.batch
-        x = data.x_train[: self.pictures]
-        starts = range(0, len(x), batch)
-        return {
-            layer: winnings(
-                self.setup.network,
-                self.weights,
-                layer,
-                (data.scale(x[start : start + batch]) for start in starts),
-            )
-            for layer in (FIRST, SECOND)
-        }
+        count = min(self.pictures, len(self.job.data.t_train))
+        samples = replace(self.job, data=self.job.data.subset(count)).samples()
+        network, batch = self.setup.network, self.job.batch
+        x = [samples.read_from(start, batch)[0] for start in range(0, len(samples), batch)]
+        return {layer: winnings(network, self.weights, layer, x) for layer in (FIRST, SECOND)}
 
     def still_winning(self, layer: str) -> float:
         return 100 * np.mean(self.winnings[layer].wins > 0)
@@ -83,7 +77,7 @@ def setups_of(panels: Panels) -> tuple[Setup, Setup, Setup]:
 def measure(context: Context, setups: tuple[Setup, ...], pictures: int) -> list[Filters]:
     def train(setup: Setup) -> Arrays:
         job = setup.job(context, context.seed)
-        return weights_of(job, trained_stack(context, job, setup.competitive))
+        return Trained.start(job, trained_stack(context, job, setup.competitive)).weights
 
     distinct = list(dict.fromkeys(setups))
     stacks = {

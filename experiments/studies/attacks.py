@@ -1,13 +1,16 @@
 """Three ways to disturb pictures on the 0–255 scale. Strengths are shares of that range."""
 
 import math
+from collections.abc import Callable
 
 import chainer
 import chainer.functions as F
 import numpy as np
 
-from convcp.datasets.dataset import WHITE, Dataset
-from experiments.studies.digits import Scorer
+from convcp.datasets import Dataset
+from convcp.datasets.scaling import WHITE
+
+Scorer = Callable[[np.ndarray], np.ndarray]  # from pictures to a score for each class
 
 GRADIENT_STEPS = 10
 FIRST_AREA, LAST_AREA = 0.3, 0.01  # of the searched square, as shares of the picture

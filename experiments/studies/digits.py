@@ -1,24 +1,19 @@
 """The poster's networks and its baseline on MNIST, each trained once for all the studies."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import chainer
 import numpy as np
 
 from convcp.models.description import Network
 from convcp.models.model import load_model
-from convcp.training.backends import build_stack, make_backend, try_out
-from convcp.training.finetuning import READOUT_FILE, finetune
+from convcp.training.finetuning import finetune
 from convcp.training.runs import Output
 from convcp.training.settings import Job, Optimizer, Schedule
-from convcp.training.storage import load_weights
+from convcp.training.weight_files import READOUT_FILE
 from experiments import trained
 from experiments.framework import Context
-
-Scorer = Callable[[np.ndarray], np.ndarray]  # pictures on the 0–255 scale to a score per class
 
 # The baseline is made cheap. The original's has 4,096 hidden units, and uses SGD on batches of 100.
 BASELINE_HIDDEN = 256
@@ -66,35 +61,13 @@ def with_labels(job: Job, count: int) -> Job:
 
 
 @dataclass(frozen=True)
-class Trained:
-    """A classifier's files, and its test error. Untrained filters and a baseline have no stack."""
+class Outcome:
+    """A run's files, and its test error. Untrained filters and a baseline have no stack's file."""
 
     job: Job
     stack: Path | None
-    readout: Path
+    readout: Path  # the whole model, which `Trained.load` opens
     error: float
-
-    def chain(self) -> chainer.Chain:
-        """The read-out, which for a baseline is the whole network."""
-        job = self.job
-        shape = build_stack(job, self.stack)[1]
-        chain = job.model.new_readout(shape, job.data.n_classes)
-        try_out(job, lambda: chain(np.zeros((1, *shape), np.float32)))
-        load_weights(chain, self.readout, f"the read-out of {job.model.name}")
-        return chain
-
-    def scorer(self) -> Scorer:
-        job, chain = replace(self.job, gpu=-1), self.chain()
-        if job.model.network is not None:
-            backend = make_backend(job, build_stack(job, self.stack)[0])
-            W, b = np.ascontiguousarray(chain.linear.W.array.T), chain.linear.b.array
-            return lambda pictures: backend.features(job.data.scale(pictures)) @ W + b
-
-        def scores(pictures: np.ndarray) -> np.ndarray:
-            with chainer.using_config("train", False), chainer.no_backprop_mode():
-                return chain(job.data.scale(pictures)).array
-
-        return scores
 
 
 class Trainer:
@@ -115,23 +88,23 @@ class Trainer:
         """A study has too many runs to show each one's progress."""
         return trained.entry(self.context, job, *settings, quiet=True)
 
-    def read_out(self, job: Job, stack: Path | None, origin: object) -> Trained:
+    def read_out(self, job: Job, stack: Path | None, origin: object) -> Outcome:
         """A converged read-out. `origin` tells a job's stacks apart in the cache."""
         record, file = trained.converged_readout(self.context, job, stack, origin, quiet=True)
-        return Trained(job, stack, file, record["test_error"])
+        return Outcome(job, stack, file, record["test_error"])
 
-    def competitive(self, job: Job, learned: bool, labels: int | None = None) -> Trained:
+    def competitive(self, job: Job, learned: bool, labels: int | None = None) -> Outcome:
         """Filters that learned from all training digits, or none, read out on so many labels."""
         iterations = self.size.competitive if learned else 0
         stack = trained.trained_stack(self.context, job, iterations)
         return self.read_out(with_labels(job, labels) if labels else job, stack, iterations)
 
-    def baseline(self, job: Job) -> Trained:
+    def baseline(self, job: Job) -> Outcome:
         passes = BASELINE_PASSES * len(job.data.t_train) // job.batch
         schedule = Schedule(int(np.clip(passes, *self.size.baseline)), optimizer=ADAM)
         with self.entry(job, schedule) as output:
             record = finetune(job, schedule, output, None, check_every=schedule.iterations + 1)
-            return Trained(job, None, output.folder / READOUT_FILE, record["test_error"])
+            return Outcome(job, None, output.folder / READOUT_FILE, record["test_error"])
 
     def describe_baseline(self) -> str:
         fewest, most = self.size.baseline

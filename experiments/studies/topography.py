@@ -1,18 +1,22 @@
 """Competitive learning in which a winner shares its patch with its neighbours, as in a SOM."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
 from convcp.kernels.cpu.stack import CpuStack, Join
-from convcp.training.pretraining import STACK_FILE
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import Course, compete
+from convcp.training.poster import PosterKernels
+from convcp.training.pretraining import RECORD_FILE
 from convcp.training.runs import Output, Run
-from convcp.training.sampling import Stream, batch_indices
-from convcp.training.settings import RATE, RHO, Job
-from convcp.training.storage import Arrays, write_arrays
-from experiments.trained import weights_of
+from convcp.training.sampling import Stream
+from convcp.training.settings import Job
+from convcp.training.trained import Trained
+from convcp.training.weight_files import STACK_FILE
 
 # The neighbourhood's σ shrinks geometrically, from a share of the grid's side to a part of a cell.
 FIRST_WIDTH = 0.25
@@ -53,42 +57,32 @@ def sharing(layers: list[np.ndarray]) -> Join:
     return share
 
 
-class TopographicStack:
-    """The rule's steps 1, 2, 4 and 5 as they are, with step 3's sums spread over the grid."""
+class OnGrid(PosterKernels):
+    """The rule's steps 1, 2, 4 and 5 as they are, with step 3's sums spread over the grid.
 
-    def __init__(self, job: Job) -> None:
-        assert job.model.network is not None
-        self._job, self._network = job, job.model.network
-        self._branches = [branch for stage in self._network.stages for branch in stage.branches]
-        self.restore(weights_of(job, None))
+    It is not a branch's `rule`, whose shares would also be the wins that the conscience counts.
+    """
 
-    def step(self, x: np.ndarray, progress: float) -> None:
-        sizes = [branch.filters for branch in self._branches]
-        by_size = {size: neighbourhood(size, progress) for size in set(sizes)}
-        self._kernels.step(x, RATE, RHO, sharing([by_size[size] for size in sizes]))
+    def __init__(self, start: Trained) -> None:
+        super().__init__(CpuStack, start.network, start.picture, start.weights)
+        self._sizes = [branch.filters for branch in start.network.branches]
 
-    def state(self) -> Arrays:
-        layers = self._kernels.weights().items()
-        return {f"{name}/{p}": a for name, pair in layers for p, a in zip("Wb", pair, strict=True)}
-
-    def restore(self, state: Arrays) -> None:
-        weights = {b.name: (state[f"{b.name}/W"], state[f"{b.name}/b"]) for b in self._branches}
-        self._kernels = CpuStack(self._network, self._job.data.picture_shape, weights)
+    def step(self, course: Course, number: int) -> None:
+        shares = {n: neighbourhood(n, number / course.iterations) for n in set(self._sizes)}
+        share = sharing([shares[size] for size in self._sizes])
+        self.kernels.step(course.batches.at(number)[0], course.optimizer.rate, course.rho, share)
 
 
 def pretrain(job: Job, iterations: int, output: Output) -> Path:
     """Train from the same start, on the same batches, as the plain rule does with this seed."""
-    stack, data, file = TopographicStack(job), job.data, output.folder / STACK_FILE
-    settings = job.settings() | {"iterations": iterations, "widths": [FIRST_WIDTH, LAST_WIDTH]}
-
-    def step(done: int) -> None:
-        indices = batch_indices(len(data.x_train), job.batch, job.seed, Stream.PRETRAINING, done)
-        stack.step(data.scale(data.x_train[indices]), done / iterations)
-
-    with Run(output, "pretrain.json", settings, [STACK_FILE]) as run:
+    start, file = Trained.start(job, None), output.folder / STACK_FILE
+    batches = TrainingBatches(job.samples(), job.batch, job.seed, Stream.PRETRAINING)
+    learner, course = OnGrid(start), Course(batches, iterations, job.model.recipe.rho, "random")
+    own = {"iterations": iterations, "rho": course.rho, "widths": [FIRST_WIDTH, LAST_WIDTH]}
+    with Run(output, RECORD_FILE, job.settings() | own, [STACK_FILE]) as run:
         if not run.finished:
-            run.loop("competing on a grid", iterations, stack, step)
-            run.finish(lambda: write_arrays(file, stack.state(), job.notes()), {})
+            compete(learner, course, run)
+            run.finish({}, lambda: replace(start, weights=learner.weights()).save(file))
     return file
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from convcp.models.networks import NETWORKS
 from convcp.plots import plot_filters
-from convcp.training.storage import read_arrays
+from convcp.training.trained import Trained
 from experiments.framework import ERROR, Context
 from experiments.setups import CIFAR, MNIST, SAMPLE, Setup
 from experiments.trained import trained_readout, trained_stack
@@ -32,7 +32,7 @@ RUNS = {MNIST: 3, CIFAR: 1}
 
 
 def _filters_figure(setup: Setup, stack_file: Path) -> Figure:
-    arrays, _ = read_arrays(stack_file)
+    arrays = Trained.load(stack_file).weights
     figure = Figure(figsize=(10, 4), layout="constrained")
     for ax, layer in zip(figure.subplots(1, 3), ("conv1s", "conv2", "conv2s"), strict=True):
         filters, _, height, width = (W := arrays[f"{layer}/W"]).shape

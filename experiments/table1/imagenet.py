@@ -5,13 +5,14 @@ from pathlib import Path
 from statistics import median_low
 
 from convcp import baselines
-from convcp.datasets import Streaming, data_folder
+from convcp.datasets import Dataset, Streaming, data_folder
+from convcp.datasets.layout import CROP
 from convcp.datasets.loading import name_of
 from convcp.datasets.mean_image import spread
+from convcp.datasets.parts import TRAIN, VALIDATION
 from convcp.datasets.paths import Listing
 from convcp.datasets.pictures import Size, upright_size
-from convcp.datasets.samples import TRAIN, VALIDATION
-from convcp.datasets.streamed import CROP, StreamedDataset, find_pictures, streamed_dataset
+from convcp.datasets.streamed import find_pictures, streamed_dataset
 from convcp.models.description import Network
 from convcp.models.model import described_model
 from convcp.models.networks import NETWORKS
@@ -30,8 +31,8 @@ RULES = {
     "SDTP, parallel, LC": "sdtp",
     "FA, LC": "fa",
 }
-# As benchmarks/imagenet_steps.py extrapolates them; docs/imagenet.md has the steps. In the order of
-# running: a machine too small for the last two still gives the others.
+# As benchmarks/imagenet_steps.py extrapolates them. In the order of running: a machine too small
+# for the last two still gives the others.
 CPU_DAYS = {
     OURS: 0.5,
     "Baseline": 110,
@@ -91,7 +92,7 @@ def _usual_size(listing: Listing) -> Size:
     return height, width
 
 
-def _stand_in(data: StreamedDataset, size: Size) -> str:
+def _stand_in(data: Dataset, size: Size) -> str:
     chance = [100 * max(0, 1 - top / data.n_classes) for top in (1, 5)]
     return (
         f"{data.name}, which is not ImageNet: {data.n_classes:,} classes, {len(data.t_train):,} + "
@@ -100,7 +101,7 @@ def _stand_in(data: StreamedDataset, size: Size) -> str:
     )
 
 
-def _ours(context: Context, data: StreamedDataset, plan: Plan) -> tuple[Record, str]:
+def _ours(context: Context, data: Dataset, plan: Plan) -> tuple[Record, str]:
     model = described_model(plan.network)
     job = Job(model, data, plan.competitive_batch, seed=context.seed, gpu=context.gpu)
     stack = trained_stack(context, job, plan.competitive)
@@ -114,7 +115,7 @@ def _ours(context: Context, data: StreamedDataset, plan: Plan) -> tuple[Record, 
     )
 
 
-def _by_rule(context: Context, data: StreamedDataset, plan: Plan, rule: str) -> tuple[Record, str]:
+def _by_rule(context: Context, data: Dataset, plan: Plan, rule: str) -> tuple[Record, str]:
     iterations = plan.iterations(len(data.t_train))
     name = f"{rule}-{data.name}-seed{context.seed}-{iterations}-{data.fingerprint()[:10]}"
     with named_entry(context, name) as output:
