@@ -4,7 +4,7 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,7 +14,7 @@ from convcp.training.runs import Loop
 from convcp.training.weight_files import WeightFile
 
 
-class CompetitiveFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompetitiveEstimator):
+class CompetitiveFeatures(TransformerMixin, CompetitiveEstimator):
     """Convolutional features of series, pictures or video, learned by competition without labels.
 
     X may be memory-mapped, and is then read a batch at a time.
@@ -61,9 +61,11 @@ class CompetitiveFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Com
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    @property
-    def _n_features_out(self) -> int:
-        return math.prod(self.stack_.feature_shape)
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names for the columns of `transform`: competitivefeatures0 and so on."""
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # for its checks
+        prefix, count = type(self).__name__.lower(), math.prod(self.stack_.feature_shape)
+        return np.array([f"{prefix}{column}" for column in range(count)], object)
 
     def fit(self, X: Any, y: Any = None, X_unlabeled: Any = None) -> Self:
         """Learn the filters from X and `X_unlabeled`, which is there for pipelines. y is unused."""
