@@ -9,6 +9,9 @@ them alike. Each figure is the median over the rounds.
 
 import argparse
 import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numba
@@ -18,24 +21,36 @@ from torch_step import TorchStack
 from convcp.datasets import load_dataset
 from convcp.kernels.cpu.simd import LANES
 from convcp.models.model import load_model
-from convcp.training.backends import GraphBackend, KernelBackend, build_stack
-from convcp.training.sampling import Stream, batch_indices
-from convcp.training.settings import RATE, RHO, Job, Optimizer
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import Course, compete
+from convcp.training.runs import Loop
+from convcp.training.sampling import Stream
+from convcp.training.settings import Compute, Job
+from convcp.training.trained import Trained
 
 TURN_SECONDS = 0.5
+BATCHES = 20  # that a turn goes round
+
+Step = Callable[[int], object]  # on the batch of that number
 
 
-def turn(step, batches):
+class Prepared(TrainingBatches):
+    """Each batch is drawn once, so that the drawing is not timed."""
+
+    at = cache(TrainingBatches.at)
+
+
+def turn(step: Step) -> float:
     """Seconds per step, after one that refills the caches."""
-    step(batches[0])
+    step(0)
     count, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < TURN_SECONDS:
         count += 1
-        step(batches[count % len(batches)])
+        step(count % BATCHES)
     return elapsed / count
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model")
     parser.add_argument("data")
@@ -48,47 +63,31 @@ def main():
     job = Job(load_model(options.model), load_dataset(options.data))
     data, threads = job.data, numba.get_num_threads()
 
-    def batch(iteration):
-        indices = batch_indices(len(data.x_train), 100, 0, Stream.PRETRAINING, iteration)
-        return data.scale(data.x_train[indices])
-
-    stack, _ = build_stack(job, options.weights)
-    training = KernelBackend(job, stack, Optimizer())
-    for iteration in range(options.iterations):
-        training.step(batch(iteration), RHO)
-    start = training.state()
-    batches = [batch(options.iterations + i) for i in range(20)]
-
-    def fresh(backend_type):
-        backend = backend_type(job, stack, Optimizer())
-        backend.restore(start)
-        return backend
-
-    def fresh_torch():
-        names = job.model.network.dampings()
-        weights = {name: (start[f"stack/{name}/W"], start[f"stack/{name}/b"]) for name in names}
-        return TorchStack(job.model.network, weights)
+    start = Trained.start(job, options.weights)
+    drawing = job.samples(), job.batch, job.seed, Stream.PRETRAINING
+    course = Course(TrainingBatches(*drawing), options.iterations, job.model.recipe.rho, None)
+    compete(training := start.learner(optimizer=course.optimizer), course, Loop())
+    start = replace(start, weights=training.weights())
+    course = replace(course, batches=Prepared(*drawing), earlier=course.iterations)
+    batches = [course.batches.at(course.earlier + number)[0] for number in range(BATCHES)]
 
     # A rival that computed something else would make the ratio meaningless.
-    kernels, rival = fresh(KernelBackend), fresh_torch()
-    kernels.step(batches[0], RHO)
-    rival.step(batches[0], RATE, RHO)
+    training.step(course, 0)
+    (rival := TorchStack(start)).step(batches[0], course)
     for name, W in rival.W.items():
-        after, before = kernels.weights()[f"{name}/W"], start[f"stack/{name}/W"]
+        after, before = training.weights()[f"{name}/W"], start.weights[f"{name}/W"]
         assert np.linalg.norm(W.numpy() - after) < 0.1 * np.linalg.norm(after - before), name
 
-    def on_kernels(count):
+    def on_kernels(count: int) -> Step:
         numba.set_num_threads(count)
-        backend = fresh(KernelBackend)
-        return lambda x: backend.step(x, RHO)
+        return partial(start.learner(Compute(backend="kernels"), course.optimizer).step, course)
 
-    def on_torch():
-        rival = fresh_torch()
-        return lambda x: rival.step(x, RATE, RHO)
+    def on_torch() -> Step:
+        rival = TorchStack(start)
+        return lambda number: rival.step(batches[number], course)
 
-    def on_graph():
-        backend = fresh(GraphBackend)
-        return lambda x: backend.step(x, RHO)
+    def on_graph() -> Step:
+        return partial(start.learner(Compute(backend="graph"), course.optimizer).step, course)
 
     # Each turn starts anew, or the fastest would be timed much later in training than the rest.
     contenders = {
@@ -96,10 +95,10 @@ def main():
         "kernels": lambda: on_kernels(threads),
     }
     contenders |= {"PyTorch": on_torch} | ({} if options.no_graph else {"graph": on_graph})
-    seconds = {name: [] for name in contenders}
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(options.rounds):
         for name, prepare in contenders.items():
-            seconds[name].append(turn(prepare(), batches))
+            seconds[name].append(turn(prepare()))
 
     print(f"{options.model} on {data.name}, batch 100, {threads} threads, {32 * LANES}-bit vectors")
     for name, times in seconds.items():

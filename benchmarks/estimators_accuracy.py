@@ -25,7 +25,7 @@ def read_series(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.array(values, float), np.array([line[-1] for line in lines])
 
 
-def read(spec: str, part: str) -> tuple[np.ndarray, np.ndarray]:
+def read(spec: str, part: str) -> tuple[np.ndarray, np.ndarray | None]:
     series = Path(spec, f"{Path(spec).name}_{part.upper()}.ts")
     return read_series(series) if series.exists() else load_samples(spec, part)
 

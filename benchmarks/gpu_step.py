@@ -9,6 +9,9 @@ in training. Each figure is the median over the rounds.
 
 import argparse
 import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from unittest import mock
 
@@ -19,23 +22,35 @@ from convcp.datasets import load_dataset
 from convcp.devices import describe_gpu
 from convcp.functions.convolution_2d_cp import Competition
 from convcp.models.model import load_model
-from convcp.training.backends import GraphBackend, KernelBackend, build_stack
-from convcp.training.sampling import Stream, batch_indices
-from convcp.training.settings import RATE, RHO, Job, Optimizer
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import Course, compete
+from convcp.training.runs import Loop
+from convcp.training.sampling import Stream
+from convcp.training.settings import Backend, Job
+from convcp.training.trained import Trained
+
+Step = Callable[[int], object]  # on the batch of that number
+Contender = tuple[Step, Callable[[str], np.ndarray]]  # with what gives a layer's W on the host
 
 
-def turn(step, batches):
+class Prepared(TrainingBatches):
+    """Each batch is drawn once, so that the drawing is not timed."""
+
+    at = cache(TrainingBatches.at)
+
+
+def turn(step: Step, count: int) -> float:
     """Seconds per step, after one that compiles and allocates. PyTorch shares the context."""
-    step(batches[0])
+    step(0)
     cupy.cuda.Device().synchronize()
     start = time.perf_counter()
-    for x in batches:
-        step(x)
+    for number in range(count):
+        step(number)
     cupy.cuda.Device().synchronize()
-    return (time.perf_counter() - start) / len(batches)
+    return (time.perf_counter() - start) / count
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model")
     parser.add_argument("data")
@@ -52,64 +67,53 @@ def main():
     job = Job(load_model(options.model), data, options.batch, gpu=options.gpu)
     cupy.cuda.Device(job.gpu).use()
 
-    def batch(iteration):
-        indices = batch_indices(len(data.x_train), job.batch, 0, Stream.PRETRAINING, iteration)
-        return data.scale(data.x_train[indices])
+    start = Trained.start(job, options.weights)
+    drawing = job.samples(), job.batch, job.seed, Stream.PRETRAINING
+    course = Course(TrainingBatches(*drawing), options.iterations, job.model.recipe.rho, None)
+    compete(training := start.learner(job.compute, course.optimizer), course, Loop())
+    start = replace(start, weights=training.weights())
+    course = replace(course, batches=Prepared(*drawing), earlier=course.iterations)
+    batches = [course.batches.at(course.earlier + number)[0] for number in range(options.steps)]
 
-    def fresh(backend_type, state=None):
-        backend = backend_type(job, build_stack(job, options.weights)[0], Optimizer())
-        if state is not None:
-            backend.restore(backend.state() | state)
-        return backend
+    def on_backend(backend: Backend) -> Contender:
+        learner = start.learner(replace(job.compute, backend=backend), course.optimizer)
+        return partial(learner.step, course), lambda name: learner.weights()[f"{name}/W"]
 
-    training = fresh(KernelBackend)
-    for iteration in range(options.iterations):
-        training.step(batch(iteration), RHO)
-    start, names = training.state(), job.model.network.dampings()
-    batches = [batch(options.iterations + i) for i in range(options.steps)]
+    def on_dense_graph() -> Contender:
+        step, filters = on_backend("graph")
+        densely = mock.patch.object(Competition, "patch_sums", Competition.dense_patch_sums)
+        return densely(step), filters
 
-    # Each contender is a step, and a function that gives a layer's W on the host.
-    def on_backend(backend_type):
-        backend = fresh(backend_type, start)
-        return lambda x: backend.step(x, RHO), lambda name: backend.weights()[f"{name}/W"]
-
-    def on_dense_graph():
-        step, filters = on_backend(GraphBackend)
-        return mock.patch.object(Competition, "patch_sums", Competition.dense_patch_sums)(
-            step
-        ), filters
-
-    def on_torch():
+    def on_torch() -> Contender:
         import torch
         from torch_step import TorchStack
 
         torch.backends.cudnn.benchmark = True
-        weights = {name: (start[f"stack/{name}/W"], start[f"stack/{name}/b"]) for name in names}
-        rival = TorchStack(job.model.network, weights, f"cuda:{job.gpu}")
-        return lambda x: rival.step(x, RATE, RHO), lambda name: rival.W[name].cpu().numpy()
+        rival = TorchStack(start, f"cuda:{job.gpu}")
+        return lambda n: rival.step(batches[n], course), lambda name: rival.W[name].cpu().numpy()
 
     contenders = {
-        "kernels": lambda: on_backend(KernelBackend),
-        "graph, winners only": lambda: on_backend(GraphBackend),
+        "kernels": lambda: on_backend("kernels"),
+        "graph, winners only": lambda: on_backend("graph"),
         "graph, dense": on_dense_graph,
     } | ({} if options.no_torch else {"PyTorch": on_torch})
 
     # A rival that computed something else would make the ratio meaningless. cuDNN's TF32 and
     # PyTorch's single winner of a tie change a few winners.
-    training.step(batches[0], RHO)
+    training.step(course, 0)
     for contender, prepare in contenders.items():
         step, filters = prepare()
-        step(batches[0])
-        for name in names:
-            after, before = training.weights()[f"{name}/W"], start[f"stack/{name}/W"]
+        step(0)
+        for name in start.network.dampings():
+            after, before = training.weights()[f"{name}/W"], start.weights[f"{name}/W"]
             error = np.linalg.norm(filters(name) - after) / np.linalg.norm(after - before)
             assert error < 0.25, f"{contender} moves {name} differently, by {error:.0%}"
 
     # Each turn starts anew, so that all are timed at the same point of training.
-    seconds = {name: [] for name in contenders}
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(options.rounds):
         for name, prepare in contenders.items():
-            seconds[name].append(turn(prepare()[0], batches))
+            seconds[name].append(turn(prepare()[0], options.steps))
 
     print(f"{options.model} on {data.name}, batch {job.batch}, {describe_gpu(job.gpu)}")
     for name, times in seconds.items():

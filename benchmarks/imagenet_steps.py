@@ -19,14 +19,17 @@ from PIL import Image
 
 from convcp.baselines import new_learner
 from convcp.datasets import Dataset, load_streamed
-from convcp.datasets.decoding import SIDE
+from convcp.datasets.layout import SIDE
+from convcp.datasets.parts import TEST, TRAIN
 from convcp.datasets.pictures import read_square
 from convcp.models.model import load_model
-from convcp.training.backends import build_stack, make_backend
 from convcp.training.batches import TrainingBatches, scoring_batches
-from convcp.training.classifiers import KernelReadout
+from convcp.training.descent import Lesson
+from convcp.training.features import Features
+from convcp.training.learner import Course
 from convcp.training.sampling import Stream
-from convcp.training.settings import RATE, RHO, Job, Optimizer
+from convcp.training.settings import Job
+from convcp.training.trained import Trained
 from experiments.table1 import imagenet
 
 TRAINING_PICTURES, TEST_PICTURES = 1_281_167, 50_000
@@ -54,15 +57,16 @@ def decoding(picture: Path) -> float:
 
 def alex_cp(data: Dataset, stack_file: Path | None) -> float:
     job, plan = Job(load_model("alex_cp"), data, imagenet.READOUT_BATCH), imagenet.PUBLISHED
-    stack, shape = build_stack(job, stack_file)
-    backend = make_backend(job, stack, Optimizer())
-    readout = KernelReadout(job, backend, job.model.new_readout(shape, data.n_classes), RATE, False)
-    batches = TrainingBatches(data, job.batch, 0, Stream.FINETUNING)
-    reading_out = seconds(lambda done: readout.step(batches, done), 8)
-    scored = readout.test_scores()
-    testing = seconds(lambda _: next(scored), 4) / job.batch
-    few = TrainingBatches(data, imagenet.COMPETITIVE_BATCH, 0, Stream.PRETRAINING)
-    competing = seconds(lambda done: backend.step(few.at(done)[0], RHO), 20)
+    model = Trained.start(job, stack_file).with_readout(data.classes)
+    learner, readout = model.descent(job.compute, Lesson())
+    assert learner is not None
+    train, test = (Features(learner, job.samples(part), job.batch) for part in (TRAIN, TEST))
+    batches = TrainingBatches(train.samples, job.batch, 0, Stream.FINETUNING)
+    reading_out = seconds(lambda done: readout.step(train, batches, done), 8)
+    testing = seconds(lambda done: [readout.scores(x) for x, _ in test.at(done)], 4) / job.batch
+    few = TrainingBatches(train.samples, imagenet.COMPETITIVE_BATCH, 0, Stream.PRETRAINING)
+    course = Course(few, plan.competitive, job.model.recipe.rho, None)
+    competing = seconds(lambda done: learner.step(course, done), 20)
     print(f"  competitive step {competing:.3f} s, read-out step {reading_out:.3f} s,", end=" ")
     print(f"test picture {testing:.4f} s")
     per_rate = plan.readout * reading_out + TEST_PICTURES * testing

@@ -1,24 +1,28 @@
 """The competitive step in dense PyTorch, written to be as fast as that allows."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
-from convcp.models.description import CONSCIENCE
+from convcp.models.description import Branch
+from convcp.training.learner import Course
+from convcp.training.patches import by_layer
+from convcp.training.trained import Trained
 
 
 class TorchStack:
     """Channels-last convolutions, and `index_add_` of each patch to its one winner."""
 
-    def __init__(self, network, weights, device="cpu"):
-        self.network, self.device = network, device
+    def __init__(self, start: Trained, device: str = "cpu") -> None:
+        self.network, self.device = start.network, device
         self.W, self.b = {}, {}
-        for name, (W, b) in weights.items():
+        for name, (W, b) in by_layer(start.network, start.weights).items():
             self.W[name] = torch.tensor(W).to(device, memory_format=torch.channels_last)
             self.b[name] = torch.tensor(b).to(device)
 
     @torch.no_grad()
-    def step(self, x, rate, rho):
-        x = torch.as_tensor(x).to(self.device, memory_format=torch.channels_last)
+    def step(self, batch: np.ndarray, course: Course) -> None:
+        x = torch.as_tensor(batch).to(self.device, memory_format=torch.channels_last)
         dampings = self.network.dampings()
         for stage in self.network.stages:
             is_last = stage is self.network.stages[-1]
@@ -28,13 +32,15 @@ class TorchStack:
                 u = u.permute(0, 2, 3, 1)
                 if not is_last:  # nothing reads the last stage's output
                     winners.append(torch.eq(u, u.amax(3, keepdim=True), out=torch.empty_like(u)))
-                self._learn(branch, x, u, rate * dampings[branch.name], rho)
+                self._learn(branch, x, u, course.optimizer.rate * dampings[branch.name], course.rho)
             if not is_last:
                 joined = winners[0] if len(winners) == 1 else torch.cat(winners, 3)
                 size, stride = stage.pooling.size, stage.pooling.stride
                 x = F.max_pool2d(joined.permute(0, 3, 1, 2), size, stride, ceil_mode=True)
 
-    def _learn(self, branch, x, u, rate, rho):
+    def _learn(
+        self, branch: Branch, x: torch.Tensor, u: torch.Tensor, rate: float, rho: float
+    ) -> None:
         W, b = self.W[branch.name], self.b[branch.name]
         learners = u.add_(b).max(3).indices.flatten()
         (pad_y, pad_x), (height, width) = branch.pad, branch.kernel
@@ -51,4 +57,4 @@ class TorchStack:
             filters.index_add_(0, index.flatten(), rows, alpha=rate * rho)
         filters /= filters.norm(dim=1, keepdim=True)
         wins = torch.zeros_like(b).index_add_(0, learners, b.new_ones(1).expand(len(learners)))
-        b += rate * CONSCIENCE * (1 / len(b) - wins / len(learners))
+        b += rate * branch.conscience * (1 / len(b) - wins / len(learners))
