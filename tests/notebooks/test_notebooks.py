@@ -9,10 +9,12 @@ from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[2]
 OWN_DATA = """
-from convcp.training import layerwise
+from dataclasses import replace
+
+from convcp.models.networks import RECIPES
 
 COUNT, SETTINGS = 200, {"n_filters": 64, "iterations": 2}
-layerwise.SAMPLE_PATCHES, layerwise.PATCHES = 2000, 512
+RECIPES["modern"] = replace(RECIPES["modern"], patches=512, sample_patches=2000)
 """
 
 
