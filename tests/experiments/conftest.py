@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from convcp.datasets import load_dataset, mnist
+from convcp.models.networks import RECIPES
 from experiments import setups
 from experiments.framework import Context
 from experiments.framework.experiment import load_experiment
@@ -47,6 +48,13 @@ def small_panels(few_digits):
     quick = setups.PANELS["quick"]
     full = replace(quick.full, **short)
     return replace(quick, full=full, conscience=full, sweep=replace(quick.sweep, **short))
+
+
+@pytest.fixture
+def few_patches(monkeypatch):
+    """The modern recipe's patches cost seconds, whatever the data's size."""
+    smaller = replace(RECIPES["modern"], patches=256, sample_patches=1000)
+    monkeypatch.setitem(RECIPES, "modern", smaller)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,15 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from convcp.models.networks import NETWORKS
-from convcp.training.backends import build_stack, make_backend
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import Course, compete
+from convcp.training.runs import Loop
+from convcp.training.sampling import Stream
+from convcp.training.trained import Trained
 from experiments import poster_networks, setups
 from experiments.framework import Context
 from experiments.panels.filters import Filters
@@ -38,10 +43,17 @@ def test_the_panels_share_their_runs_and_name_their_data(reproduce, tmp_path, sm
 def test_filters_that_ever_won_are_those_that_the_rule_counted(tmp_path, backend, seed):
     setup = replace(setups.SAMPLE, network=NETWORKS["mnist_cp"].without_conscience())
     job = replace(setup.job(Context("poster_filters", tmp_path), seed), backend=backend)
-    learner, counts = make_backend(job, build_stack(job, None)[0]), []
-    for start in range(6):
-        x = job.data.scale(job.data.x_train[start : start + 1])
-        learner.step(x, 0.01, lambda sums, wins: counts.append((sums.size, np.ravel(wins) > 0)))
+    counts = []
+    # A process that is alone, and listens to what it would share with others.
+    listener = SimpleNamespace(
+        share=lambda rows: rows,
+        join=lambda sums, wins: counts.append((sums.size, np.ravel(wins) > 0)),
+    )
+    batches = TrainingBatches(job.samples(), 1, seed, Stream.PRETRAINING, listener)
+    course = Course(batches, 6, 0.01, "random")
+    compete(
+        learner := Trained.start(job, None).learner(job.compute, course.optimizer), course, Loop()
+    )
 
     largest = max(size for size, _ in counts)  # conv2's
     won = np.any([won for size, won in counts if size == largest], axis=0)

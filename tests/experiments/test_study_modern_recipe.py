@@ -16,10 +16,7 @@ def test_the_changes_lead_from_the_posters_network_to_the_modern_one():
     assert all(before.stages != after.stages for before, after in pairwise(networks))
 
 
-def test_only_the_final_row_sees_the_test_set(reproduce, few_digits, monkeypatch):
-    # No argument shortens the whitening or a step.
-    monkeypatch.setattr("convcp.training.layerwise.SAMPLE_PATCHES", 1000)
-    monkeypatch.setattr("convcp.training.layerwise.PATCHES", 256)
+def test_only_the_final_row_sees_the_test_set(reproduce, few_digits, few_patches):
     spoiled = few_digits(140, 60, test_labels=lambda labels: (labels + 1) % 10)
     schedule = {"poster_iterations": 5, "iterations": 1, "final_iterations": 1}
     short = replace(study.QUICK, data=spoiled, trained=80, held=60, filters=32, **schedule)

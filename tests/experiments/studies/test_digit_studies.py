@@ -13,6 +13,7 @@ from convcp.models.model import load_model
 from convcp.models.networks import NETWORKS
 from convcp.training import converged
 from convcp.training.settings import Job
+from convcp.training.trained import Trained
 from experiments import study_few_labels, study_pruning, study_robustness
 from experiments.framework import ERROR, Context
 from experiments.studies import digits
@@ -87,12 +88,12 @@ def test_robustness_and_that_a_second_run_attacks_nothing(run_study, out):
     assert before and written() == before
 
 
-def test_a_scorer_is_the_classifier_that_training_scored(run_study, out, size, seed):
+def test_a_readouts_file_is_the_classifier_that_training_scored(run_study, out, size, seed):
     trainer = digits.Trainer(Context("study_robustness", out), size)
     job = trainer.competitive_job(NETWORKS["mnist_cp"], seed)
     baseline = trainer.baseline(trainer.baseline_job(seed))
-    for each in (trainer.competitive(job, True), baseline):
-        guesses = each.scorer()(job.data.x_test).argmax(axis=1)
+    for each in (trainer.competitive(job, True), trainer.competitive(job, False), baseline):
+        guesses = Trained.load(each.readout).scores(job.data.x_test).argmax(axis=1)
         assert 100 * np.mean(guesses != job.data.t_test) == pytest.approx(each.error)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from convcp.datasets import load_dataset
-from convcp.training import layerwise
 from experiments import study_other_data as study
 from experiments.studies import motion
 from experiments.studies.comparing import LEARNED, UNTRAINED
@@ -13,9 +12,8 @@ TINY = study.Plan(2, 24, 24, 24, options={"iterations": 2, "n_filters": 16})
 
 
 @pytest.fixture
-def data_folder(tmp_path, monkeypatch):
+def data_folder(tmp_path, monkeypatch, few_patches):
     monkeypatch.setenv("CONVCP_DATA", str(tmp_path))
-    monkeypatch.setattr(layerwise, "SAMPLE_PATCHES", 2000)  # no argument shortens the whitening
     return tmp_path
 
 

@@ -1,33 +1,42 @@
 import numpy as np
 import pytest
 
-from convcp.datasets import load_dataset
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scaling
 from convcp.models.model import described_model
 from convcp.models.networks import NETWORKS
-from convcp.training.backends import build_stack
-from convcp.training.settings import RATE, RHO, Job
+from convcp.models.recipe import RATE, RHO
+from convcp.training.batches import TrainingBatches
+from convcp.training.learner import Course
+from convcp.training.sampling import Stream
+from convcp.training.trained import Trained
 from experiments.studies import topography
 
 
 @pytest.mark.parametrize("divisor", [1, 3])  # 5 and 21 filters don't fill the kernels' groups
 def test_a_step_is_the_graphs_gradient_spread_over_the_grid(divisor):
-    data = load_dataset("mnist-sample")
-    job = Job(described_model(NETWORKS["mnist_cp"].narrowed(divisor)), data)
+    model = described_model(NETWORKS["mnist_cp"].narrowed(divisor))
+    start = Trained.new(
+        model, Scaling.of_poster((1, 28, 28), np.full((1, 28, 28), 128, np.float32))
+    )
     # Noise keeps rounding from settling ties differently on the graph and the kernels.
-    x = np.random.default_rng(0).normal(size=(2, *data.picture_shape)).astype(np.float32)
-    graph = build_stack(job, None)[0]
+    noise = np.random.default_rng(0).integers(256, size=(2, *start.picture), dtype=np.uint8)
+    batches = TrainingBatches(Samples.of(start.scaling, noise), 2, 0, Stream.PRETRAINING)
+    graph = start.chain()
     graph.cleargrads()
-    graph(x).forward_grad(RHO, 0.8)
+    graph(batches.at(2)[0]).forward_grad(RHO, 0.8)
 
-    stack = topography.TopographicStack(job)
-    stack.step(x, progress=0.2)
+    learner = topography.OnGrid(start)
+    learner.step(Course(batches, 10, RHO, "random"), 2)
 
     for link in graph.children():
         shares = topography.neighbourhood(len(link.W), 0.2)
         W = link.W.array - RATE * np.tensordot(shares, link.W.grad, axes=1)
         W /= np.sqrt((W**2).sum(axis=(1, 2, 3), keepdims=True))
-        np.testing.assert_allclose(stack.state()[f"{link.name}/W"], W, atol=3e-7)
-        np.testing.assert_allclose(stack.state()[f"{link.name}/b"], -RATE * link.b.grad, atol=1e-7)
+        np.testing.assert_allclose(learner.weights()[f"{link.name}/W"], W, atol=3e-7)
+        np.testing.assert_allclose(
+            learner.weights()[f"{link.name}/b"], -RATE * link.b.grad, atol=1e-7
+        )
 
 
 def test_the_neighbourhood_keeps_the_total_update_and_shrinks_to_the_winner():
