@@ -69,7 +69,8 @@ _CONVERTER.register_unstructure_hook(
 )
 _CONVERTER.register_structure_hook_func(lambda kind: kind == Rule, lambda name, _: AbsentRule(name))
 # The description checks its numbers itself, and 0 must not come back as 0.0, with another hash.
-_CONVERTER.register_structure_hook_func(lambda kind: kind in (int, float), lambda value, _: value)
+_CONVERTER.register_structure_hook(int, lambda value, _: value)
+_CONVERTER.register_structure_hook(float, lambda value, _: value)
 
 
 def network_as_dict(network: Network) -> dict[str, Any]:
