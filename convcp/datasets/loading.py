@@ -39,7 +39,8 @@ def load_dataset(
     """
     reading = reading or Reading()
     reading = reading.for_model(scaling) if scaling else reading
-    return as_dataset(name_of(spec), find_data(spec, reading), reading)
+    found = find_data(spec, reading)  # first, since it explains a path that can't be read
+    return as_dataset(name_of(spec), found, reading)
 
 
 def as_dataset(
