@@ -129,6 +129,8 @@ class Trained:
                 f"{file.name} doesn't say how its samples were prepared; "
                 "give a file that a command or an estimator of convcp saved"
             )
+        if model is None:
+            file = replace(file, remedy="its weights don't fit its own network, so save it again")
         notes, stack = file.notes, file if file.is_stack or file.attached("stack") else None
         trained = cls.new(model or model_in(notes), scaling, stack, notes["winner_ratio"])
         if file.is_stack:

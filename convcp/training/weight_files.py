@@ -78,6 +78,10 @@ class WeightFile:
     name: str  # for messages
     arrays: Arrays
     notes: Notes
+    # For arrays that are not those of the model.
+    remedy: str = (
+        "give the -M and -D that it was trained with, the stack to -W and the read-out to -F"
+    )
 
     @classmethod
     def of(cls, name: str, arrays: Arrays, notes: Notes) -> "WeightFile":
@@ -123,10 +127,7 @@ class WeightFile:
 
     def fitting(self, expected: Arrays, role: str, as_stack: bool = False) -> Arrays:
         """Its arrays, which must be exactly those expected: the kernels check no index."""
-        arrays = self.stack if as_stack else self.arrays
-        remedy = (
-            "give the -M and -D that it was trained with, the stack to -W and the read-out to -F"
-        )
+        arrays, remedy = self.stack if as_stack else self.arrays, self.remedy
         if arrays.keys() != expected.keys():
             found, needed = (", ".join(sorted(each)) or "nothing" for each in (arrays, expected))
             raise InputError(f"{self.name} holds {found}, but {role} has {needed}; {remedy}")
