@@ -13,15 +13,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from unittest import mock
 
 import cupy
 import numpy as np
 
 from convcp.datasets import load_dataset
 from convcp.devices import describe_gpu
-from convcp.functions.convolution_2d_cp import Competition
-from convcp.models.model import load_model
+from convcp.models.description import winner_takes_all
+from convcp.models.model import described_model, load_model
 from convcp.training.batches import TrainingBatches
 from convcp.training.learner import Course, compete
 from convcp.training.runs import Loop
@@ -37,6 +36,11 @@ class Prepared(TrainingBatches):
     """Each batch is drawn once, so that the drawing is not timed."""
 
     at = cache(TrainingBatches.at)
+
+
+def dense_rule(u: cupy.ndarray, b: cupy.ndarray) -> cupy.ndarray:
+    """The poster's, but not known to have one winner, so the graph multiplies all patches."""
+    return winner_takes_all(u, b)
 
 
 def turn(step: Step, count: int) -> float:
@@ -75,14 +79,13 @@ def main() -> None:
     course = replace(course, batches=Prepared(*drawing), earlier=course.iterations)
     batches = [course.batches.at(course.earlier + number)[0] for number in range(options.steps)]
 
-    def on_backend(backend: Backend) -> Contender:
-        learner = start.learner(replace(job.compute, backend=backend), course.optimizer)
+    def on_backend(backend: Backend, stack: Trained = start) -> Contender:
+        learner = stack.learner(replace(job.compute, backend=backend), course.optimizer)
         return partial(learner.step, course), lambda name: learner.weights()[f"{name}/W"]
 
     def on_dense_graph() -> Contender:
-        step, filters = on_backend("graph")
-        densely = mock.patch.object(Competition, "patch_sums", Competition.dense_patch_sums)
-        return densely(step), filters
+        network = start.network.with_branches("dense", lambda b: replace(b, rule=dense_rule))
+        return on_backend("graph", replace(start, model=described_model(network)))
 
     def on_torch() -> Contender:
         import torch
