@@ -1,12 +1,17 @@
 import shlex
 import shutil
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from convcp.cli import main
 from convcp.datasets import load_dataset
+from convcp.models import modern
+from convcp.models.networks import RECIPES
 
 
 @pytest.fixture(scope="session")
@@ -42,3 +47,29 @@ def convcp(tmp_path, monkeypatch, capsys, digits_file, reference):
         return err if status else out
 
     return run
+
+
+@pytest.fixture
+def shrink_modern(monkeypatch):
+    """Puts the modern recipe in the table with fewer patches, and any other changes.
+
+    A fit costs seconds whatever the data's size, most of it for the patches.
+    """
+
+    def shrink(name="modern", filters=modern.FILTERS, **changes):
+        network = partial(modern.modern_network, filters=filters)
+        changes = {"network": network, "patches": 512, "sample_patches": 2000} | changes
+        monkeypatch.setitem(RECIPES, name, replace(modern.RECIPE, **changes))
+
+    return shrink
+
+
+@pytest.fixture
+def leave_memory(monkeypatch):
+    """Makes the machine report so many free bytes."""
+    memory = psutil.virtual_memory()
+
+    def leave(size):
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: memory._replace(available=size))
+
+    return leave

@@ -25,7 +25,7 @@ def bad_files(convcp, monkeypatch):
     with h5py.File("more.h5", "a") as file:
         file["conv2l/W"] = [1.0]
     with h5py.File("newer.h5", "a") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
     arrays = dict(np.load("digits.npz"))
     np.savez("tiny.npz", **{k: v[..., 10:16, 10:16] if "X" in k else v for k, v in arrays.items()})
     Path("no_norm.py").write_text(Path("own.py").read_text().replace("def norm", "def scale"))
@@ -42,7 +42,7 @@ def bad_files(convcp, monkeypatch):
         (f"{SCORE} -W nan.h5", "conv2/W in nan.h5 holds NaN"),
         (f"{SCORE} -W less.h5", "but the stack of mnist_cp has"),
         (f"{SCORE} -W more.h5", "conv2l/W"),
-        (f"{SCORE} -W newer.h5", "format version 2"),
+        (f"{SCORE} -W newer.h5", "format version 3"),
         (f"{SCORE} -W readout.h5", "the stack to -W"),
         (f"{SCORE} -W stack.h5 -M mnist_cp_l", "has shape (16, 1, 3, 3)"),
         (SCORE, "give -W"),
@@ -84,6 +84,6 @@ def test_flags_out_of_range(convcp, flags):
     assert flags.split()[0] in convcp(f"pretrain {JOB} {flags}", status=2)
 
 
-def test_a_baseline_whose_weights_do_not_fit_is_refused(convcp, monkeypatch):
-    monkeypatch.setattr("convcp.devices.free_memory", lambda: 10**9)
+def test_a_baseline_whose_weights_do_not_fit_is_refused(convcp, leave_memory):
+    leave_memory(10**9)
     assert "2.6 GB of memory" in convcp(f"finetune {JOB} -M mnist -f 100000", status=1)

@@ -1,25 +1,20 @@
 """`-M modern` and `--start data`, as a user meets them."""
 
 import json
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from convcp.models.modern import modern_network
-from convcp.training.layerwise import KernelLearner
 from convcp.training.storage import fingerprint, read_arrays
+from tests.convcp.tools import stop_after
 
 JOB = "-M modern -D digits.npz -q"
 
 
 @pytest.fixture(autouse=True)
-def small_recipe(monkeypatch):
-    monkeypatch.setattr("convcp.models.model.modern_network", partial(modern_network, filters=64))
-    monkeypatch.setattr("convcp.training.layerwise.SAMPLE_PATCHES", 3000)
-    monkeypatch.setattr("convcp.training.layerwise.PATCHES", 1024)
-    monkeypatch.setattr("convcp.training.layerwise.ITERATIONS", 4)
+def small_recipe(shrink_modern):
+    shrink_modern(filters=64, patches=1024, sample_patches=3000, iterations_from_data=4)
 
 
 def result(folder):
@@ -30,9 +25,9 @@ def weights(folder):
     return fingerprint(read_arrays(Path(folder, "model_fin.h5"))[0])
 
 
-def test_no_flags_are_needed_and_weights_outlive_the_recipe(convcp, monkeypatch):
+def test_no_flags_are_needed_and_weights_outlive_the_recipe(convcp, shrink_modern):
     convcp(f"pretrain {JOB}")
-    monkeypatch.setattr("convcp.models.model.modern_network", partial(modern_network, filters=9))
+    shrink_modern(filters=9, patches=1024)
     trained = f"{JOB} -W runs/model_fin.h5"
     convcp(f"finetune {trained}")
     assert result("runs")["test_error"] < 11  # 7.4 ± 0.6 over 8 seeds
@@ -68,21 +63,11 @@ def test_mirror_images_are_used_only_where_they_help(convcp, direction_matters):
     assert result("again")["test_error"] == result("runs")["test_error"]
 
 
-@pytest.mark.parametrize("stop", [2, 4, 6])
-def test_a_stopped_run_resumes_to_the_same_weights(convcp, monkeypatch, stop):
-    convcp(f"pretrain {JOB} -R 50 -B 20 -O whole")
-    step = KernelLearner.step_on_sample
-
-    def stopping(self, stage, pictures, scale, seed, number, *more):
-        if number == stop:
-            raise KeyboardInterrupt
-        step(self, stage, pictures, scale, seed, number, *more)
-
-    with monkeypatch.context() as patched:
-        patched.setattr("convcp.training.runs.CHECKPOINT_SECONDS", 0)
-        patched.setattr(KernelLearner, "step_on_sample", stopping)
-        convcp(f"pretrain {JOB} -R 50 -B 20", 130)
-    assert f"after iteration {stop}" in convcp("pretrain -M modern -D digits.npz -R 50 -B 20")
+def test_a_run_that_is_stopped_in_and_between_its_stages_resumes_to_the_same_weights(convcp):
+    line = "pretrain -M modern -D digits.npz -R 50 -B 20"
+    convcp(f"{line} -O whole")
+    stop_after(6, line)
+    assert "after iteration 6" in convcp(line)
     assert weights("runs") == weights("whole")
 
 

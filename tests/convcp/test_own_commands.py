@@ -12,8 +12,8 @@ from PIL import Image
 
 from convcp import CompetitiveClassifier
 from convcp.models.model import load_model
-from convcp.models.networks import NETWORKS
-from convcp.training import layerwise
+from convcp.models.networks import NETWORKS, RECIPES
+from convcp.models.recipe import Recipe
 from convcp.training.storage import read_arrays
 
 NAMES = {0: "zéro", 1: "=1,un", 7: "七"}
@@ -21,10 +21,9 @@ SMALL = "--filters 32 -i 2 -q"
 
 
 @pytest.fixture(autouse=True)
-def files(convcp, monkeypatch):
+def files(convcp, shrink_modern):
     """photos/ has a folder for each of three digits, and new/ has others, in other sizes."""
-    monkeypatch.setattr(layerwise, "SAMPLE_PATCHES", 2000)
-    monkeypatch.setattr(layerwise, "PATCHES", 512)
+    shrink_modern()
     data = np.load("digits.npz")
     for folder, part in {"photos": "train", "new": "test"}.items():
         for number, (x, t) in enumerate(zip(data[f"X_{part}"], data[f"T_{part}"], strict=True)):
@@ -95,8 +94,10 @@ def test_the_stack_keeps_its_mean_and_chainer_reads_it(convcp):
 def test_kept_labels_and_other_widths_need_no_repeating(convcp, monkeypatch):
     Path("labels.txt").write_text("7 3")
     with monkeypatch.context() as patch:
-        patch.setitem(NETWORKS, "mnist_cp", NETWORKS["mnist_cp"].narrowed(2))
+        narrow = NETWORKS["mnist_cp"].narrowed(2)
+        patch.setitem(RECIPES, "mnist_cp", Recipe(network=lambda picture: narrow))
         convcp("finetune -M mnist_cp --untrained -D digits.npz -L labels.txt -n -i 20 -q")
+    assert read_arrays(Path("runs/model_fin_bp_ft.h5"))[0]["fc3/W"].shape == (2, 1024)
     for flags in ("", "-M mnist_cp -L labels.txt"):
         convcp(f"evaluate -F runs/model_fin_bp_ft.h5 -D digits.npz -O e -q --overwrite {flags}")
         assert result("e")["test_error"] == result("runs")["test_error"]
@@ -163,6 +164,8 @@ def test_refusals(convcp):
     shutil.copy(next(Path("photos/七").iterdir()), "untidy/cover.png")
     shutil.copytree("photos", "inside")
     Path("inside/七").rename("inside/Unlabeled")
+    for number, name in enumerate(["zéro", "七"]):
+        shutil.copytree(f"photos/{name}", f"numbered/{number}")
     Path("y.csv").write_text("0\n1\n")
     np.save("X.npy", X)
     for line, cause in [
@@ -176,7 +179,8 @@ def test_refusals(convcp):
         ("fit -D photos -T small.npz", "leave it out"),
         ("evaluate -F a/model_fin_bp_ft.h5 -D digits.npz", "the class '0'"),
         ("evaluate -F a/model_fin_bp_ft.h5 -D small.npz", "trained on (1, 28, 28)"),
-        ("evaluate -F python.h5 -D photos", "convcp predict"),
+        ("evaluate -F python.h5 -D photos", "python.h5 was not trained on"),
+        ("evaluate -F python.h5 -D numbered", "values from"),
         ("predict -F a/model_fin.h5 -D new", "a stack alone"),
         ("predict -F new -D new", "holds neither"),
         ("predict -F a -D small.npz", "the model takes (6, 1, 28, 28)"),

@@ -9,11 +9,11 @@ from convcp.datasets import load_dataset
 from convcp.errors import InputError
 from convcp.models.model import load_model
 from convcp.pruning import filter_importance, prune
-from convcp.training.backends import build_stack
 from convcp.training.finetuning import READOUT_FILE, finetune
 from convcp.training.runs import Output
 from convcp.training.settings import Job, Schedule
-from convcp.training.storage import arrays_of, read_arrays, write_arrays
+from convcp.training.storage import read_arrays, write_arrays
+from convcp.training.trained import Trained
 
 RISING = {"conv2": np.arange(64), "conv2s": np.arange(64)[::-1]}
 
@@ -29,7 +29,8 @@ def test_importance_is_the_variance_that_a_filters_features_give_the_scores(job,
     write_arrays(tmp_path / "readout.h5", {"fc3/W": W, "fc3/b": np.zeros(10, np.float32)}, {})
     importance = filter_importance(job, None, tmp_path / "readout.h5")
 
-    features = build_stack(job, None)[0](job.data.scale(job.data.x_train)).array.reshape(30, 1, -1)
+    stack = Trained.start(job, None).chain()
+    features = stack(job.data.scale(job.data.x_train)).array.reshape(30, 1, -1)
     expected = (features * (W - W.mean(axis=0))).var(axis=0).reshape(10, 128, 16).sum(axis=(0, 2))
     found = np.concatenate([importance["conv2"], importance["conv2s"]])
     np.testing.assert_allclose(found, expected, rtol=0.02, atol=1e-6)
@@ -37,9 +38,9 @@ def test_importance_is_the_variance_that_a_filters_features_give_the_scores(job,
 
 
 def test_the_most_important_filters_stay_as_they_were(job, tmp_path):
-    whole = arrays_of(build_stack(job, None)[0])
+    whole = Trained.start(job, None).weights
     smaller = prune(job, None, RISING, 1 / 4, tmp_path / "new" / "stack.h5")
-    pruned = arrays_of(build_stack(smaller, tmp_path / "new" / "stack.h5")[0])
+    pruned = Trained.start(smaller, tmp_path / "new" / "stack.h5").weights
     np.testing.assert_array_equal(pruned["conv1s/W"], whole["conv1s/W"])
     np.testing.assert_array_equal(pruned["conv2/W"], whole["conv2/W"][48:])
     np.testing.assert_array_equal(pruned["conv2s/W"], whole["conv2s/W"][:16])

@@ -1,7 +1,6 @@
 """The commands on pictures that are streamed as ImageNet's, with alex_cp made narrow."""
 
 import json
-import signal
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,24 +12,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from convcp.datasets import load_streamed
-from convcp.models.networks import NETWORKS
-from convcp.training import runs, streamed_features
+from convcp.models.networks import NETWORKS, RECIPES
+from convcp.models.recipe import Recipe
 from convcp.training.batches import TrainingBatches
 from convcp.training.ranks import Ranks
 from convcp.training.sampling import Stream
-from convcp.training.snapshots import Snapshots
 from convcp.training.storage import fingerprint, read_arrays
+from tests.convcp.tools import stop_after
 
 COLOURS = {"blue": (30, 30, 220), "green": (30, 220, 30), "red": (220, 30, 30)}
-UNTRAINED = "-M alex_cp --untrained -D set -B 4 -q"
+UNTRAINED = "-M alex_cp --untrained -D set -B 4"
 
 
 @pytest.fixture(autouse=True)
 def pictures(convcp, monkeypatch):
     """set/ has 8 training and 2 validation pictures of each colour."""
-    monkeypatch.setitem(
-        NETWORKS, "alex_cp", replace(NETWORKS["alex_cp"].narrowed(32), name="alex_cp")
-    )
+    narrow = replace(NETWORKS["alex_cp"].narrowed(32), name="alex_cp")
+    monkeypatch.setitem(RECIPES, "alex_cp", Recipe(network=lambda picture: narrow))
     rng = np.random.default_rng(0)
     for part, count in (("train", 8), ("val", 2)):
         for name, colour in COLOURS.items():
@@ -131,51 +129,38 @@ def test_each_rate_has_its_turn(convcp, flags):
 @pytest.mark.parametrize(
     "line", ["pretrain -M alex_cp -D set -B 4 -i 5", f"finetune {UNTRAINED} -n -i 2 -l 0.01 0.001"]
 )
-def test_a_stopped_run_ends_as_an_unbroken_one(convcp, monkeypatch, line):
+def test_a_stopped_run_ends_as_an_unbroken_one(convcp, line):
     Path("set/train/blue/5.png").write_text("damaged")
     line += " --skip-unreadable -B 8"
     convcp(f"{line} -O whole")
-    monkeypatch.setattr(
-        Snapshots,
-        "take",
-        lambda _, __, done, *rest: done == 3 and signal.raise_signal(signal.SIGINT),
-    )
-    with monkeypatch.context() as quietly:
-        quietly.setattr("tqdm.tqdm.write", lambda *words, **options: None)
-        convcp(f"{line} -O broken -j 1", status=130)
+    stop_after(3, f"{line} -O broken -j 1")
     assert "skipped: 1 for training" in convcp(f"{line} -O broken -j 3")
     assert weights("broken") == weights("whole") != {}
 
 
-def test_an_unreadable_picture_is_named_and_costs_no_work(convcp, monkeypatch):
+def test_an_unreadable_picture_is_named_and_costs_no_work(convcp):
     Path("set/val/red/0.png").write_bytes(Path("set/val/red/0.png").read_bytes()[:60])
     line = f"finetune {UNTRAINED} -n -i 2"
-    assert "set/val/red/0.png" in convcp(line, status=1)
-    monkeypatch.setattr(TrainingBatches, "at", None)
+    assert "set/val/red/0.png" in convcp(f"{line} -q", status=1)
     said = convcp(f"{line} --skip-unreadable")
+    assert "Resuming after iteration 2" in said
     assert "0 for training, and 1 for testing" in said and "on 5 pictures" in said
     assert record("runs")["skipped"] == {"train": [], "test": ["set/val/red/0.png"]}
     predicted = convcp("predict -F runs -D set/val/red --skip-unreadable").splitlines()
     assert [row.split(",")[0] for row in predicted] == ["sample", "set/val/red/1.png"]
 
 
-def test_features_resume_and_leave_out_what_is_skipped(convcp, monkeypatch):
+def test_features_resume_and_leave_out_what_is_skipped(convcp):
     line = f"features {UNTRAINED} -R 1 -B 2 --skip-unreadable"
     convcp(f"{line} -O all")
     Path("set/val/blue/1.png").write_text("damaged")
-    append = streamed_features._Table.append
-
-    def fail_after_writing(self, features):
-        append(self, features)
-        if self.rows == 3:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(runs, "CHECKPOINT_SECONDS", 0)
-        patch.setattr("tqdm.tqdm.write", lambda *words, **options: None)
-        patch.setattr(streamed_features._Table, "append", fail_after_writing)
-        convcp(line, status=130)
-    convcp(line)
+    stop_after(2, line, bar="features")
+    with Path("runs/features_test.unfinished").open("ab") as file:  # as a later kill leaves it
+        file.write(b"rows that no checkpoint counts" * 10_000)
+    assert "Resuming after iteration 2" in convcp(line)
+    assert (
+        Path("runs/features_test.npy").stat().st_size < Path("all/features_test.npy").stat().st_size
+    )
     for name in ("features_test.npy", "labels_test.npy"):
         assert_array_equal(np.load(f"runs/{name}"), np.delete(np.load(f"all/{name}"), 1, axis=0))
 
@@ -215,5 +200,6 @@ def test_ranks_share_the_views_of_one_batch():
     def batch(ranks):
         return TrainingBatches(load_streamed("set"), 5, 0, Stream.PRETRAINING, ranks).at(2)[0]
 
-    second = SimpleNamespace(rank=1, size=2, intra_rank=1, allreduce=lambda counts: counts)
+    mpi = SimpleNamespace(allgather=lambda own: [own, own])
+    second = SimpleNamespace(rank=1, size=2, intra_rank=1, mpi_comm=mpi)
     assert_array_equal(batch(Ranks(second)), batch(None)[1::2])

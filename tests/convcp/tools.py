@@ -1,11 +1,57 @@
-"""What some tests need beyond Python."""
+"""What some tests need beyond Python, and ways to stop a run."""
 
+import io
 import os
+import signal
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 
 import pytest
 
+from convcp.cli import main
 from convcp.devices import describe_gpu
 from convcp.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+
+
+def environment(*first_on_path, **variables):
+    """For a process that imports this checkout and these tools, wherever it starts."""
+    paths = (*first_on_path, ROOT, os.environ.get("PYTHONPATH"))
+    return os.environ | variables | {"PYTHONPATH": os.pathsep.join(str(p) for p in paths if p)}
+
+
+class _CtrlCAtBar(io.StringIO):
+    def __init__(self, label):
+        super().__init__()
+        self._start = f"{label}:"
+
+    def write(self, text):
+        if text.lstrip().startswith(self._start) and self._start not in self.getvalue():
+            signal.raise_signal(signal.SIGINT)
+        return super().write(text)
+
+
+def stop_after(steps, line, bar=None):
+    """Run a command that often, and press Ctrl-C as its bar appears. Each run takes one step.
+
+    Returns the last run's stderr.
+    """
+    bar = bar or {"pretrain": "competing", "finetune": "fine-tuning"}[line.split()[0]]
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    try:
+        for _ in range(steps):
+            with redirect_stdout(io.StringIO()), redirect_stderr(_CtrlCAtBar(bar)) as screen:
+                status = main(line.split())
+            assert status == 130, screen.getvalue()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return screen.getvalue()
+
+
+def checkpoint_every_step(monkeypatch):
+    """The only other way to a timed checkpoint is to wait 20 seconds."""
+    monkeypatch.setattr("convcp.training.runs.CHECKPOINT_SECONDS", 0)
 
 
 def require(is_there, tool):

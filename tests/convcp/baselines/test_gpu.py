@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -16,8 +15,6 @@ from tests.convcp.tools import cupy_or_skip
 @pytest.mark.parametrize("rule", ["bp-conv", "fa", "dtp", "sdtp"])
 def test_a_run_moves_to_the_gpu_and_takes_the_same_steps(rule, monkeypatch):
     cupy = cupy_or_skip()
-    if hasattr(cupy, "emulation"):  # the stand-in has only what the kernels need
-        monkeypatch.setattr(cupy, "tanh", cupy.lift(np.tanh, needs_array=True), raising=False)
     last = cupy.cuda.runtime.getDeviceCount() - 1
     small = replace(NETWORKS["mnist"], local=((3, 2, 2), (3, 2, 2)), hidden=(8,))
     monkeypatch.setitem(NETWORKS, "mnist", small)

@@ -4,14 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from convcp import devices
 from convcp.baselines import NETWORKS, RULES, new_learner, train, training
-from convcp.baselines.rules import Backpropagation
 from convcp.datasets import load_dataset
 from convcp.errors import InputError
-from convcp.training import runs
 from convcp.training.runs import Output
 from convcp.training.storage import fingerprint
+from tests.convcp.tools import checkpoint_every_step
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +28,15 @@ def small_networks(monkeypatch):
 @pytest.fixture
 def steps(monkeypatch):
     """The pictures of each step, and a hash of the learner after it."""
-    seen, step = [], Backpropagation.step
+    seen = []
+    for name, kind in RULES.items():
 
-    def watched(self, pictures, labels, iteration):
-        step(self, pictures, labels, iteration)
-        seen.append((pictures, fingerprint(self.state())))
+        class Watched(kind):
+            def step(self, pictures, labels, iteration):
+                super().step(pictures, labels, iteration)
+                seen.append((pictures, fingerprint(self.state())))
 
-    monkeypatch.setattr(Backpropagation, "step", watched)
+        monkeypatch.setitem(RULES, name, Watched)
     return seen
 
 
@@ -47,16 +47,16 @@ def test_a_resumed_run_repeats_every_bit(rule, digits, steps, tmp_path, monkeypa
         return train(rule, "cifar10", digits, output, iterations=5, batch=50, check_every=2)
 
     whole = run("whole")
-    with monkeypatch.context() as patch:
-        write = runs.write_arrays
 
-        def write_and_die(path, arrays, notes):
-            write(path, arrays, notes)
-            if notes["done"] == 3:
+    class Dying(RULES[rule]):
+        def step(self, pictures, labels, iteration):
+            if iteration == 3:
                 raise MemoryError
+            super().step(pictures, labels, iteration)
 
-        patch.setattr(runs, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(runs, "write_arrays", write_and_die)
+    with monkeypatch.context() as patch:
+        checkpoint_every_step(patch)
+        patch.setitem(RULES, rule, Dying)
         with pytest.raises(MemoryError):
             run("parts")
     resumed = run("parts")
@@ -72,7 +72,12 @@ def test_a_resumed_run_repeats_every_bit(rule, digits, steps, tmp_path, monkeypa
 
 @pytest.mark.parametrize("rule", RULES)
 def test_any_number_of_classes_and_size_of_picture(rule, digits, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "write_arrays", None)
+    class WithoutCheckpoint(RULES[rule]):
+        def scores(self, pictures):
+            assert not list(tmp_path.glob("*.h5"))
+            return super().scores(pictures)
+
+    monkeypatch.setitem(RULES, rule, WithoutCheckpoint)
     data = digits.subset(labels=range(7))
     cut = {name: getattr(data, name)[..., 8:19, 10:18] for name in ("x_train", "x_test", "mean")}
     data, output = replace(data, **cut), Output(tmp_path, quiet=True)
@@ -123,8 +128,8 @@ def test_bad_arguments_are_named(change, message, digits, tmp_path):
         train(data=digits, output=Output(tmp_path), **arguments)
 
 
-def test_a_network_that_does_not_fit_is_refused_before_it_is_made(digits, monkeypatch):
-    monkeypatch.setattr(devices, "free_memory", lambda: 4e9)
+def test_a_network_that_does_not_fit_is_refused_before_it_is_made(digits, leave_memory):
+    leave_memory(4 * 10**9)
     large = replace(digits, x_train=np.zeros((0, 3, 224, 224), np.uint8))
     with pytest.raises(InputError, match="dtp on the imagenet network.* needs about .* GB"):
         new_learner("dtp", "imagenet", large)

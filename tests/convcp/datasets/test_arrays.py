@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from convcp.datasets import load_dataset, load_samples
-from convcp.datasets.own import Reading, on_byte_scale
+from convcp.datasets.own import Reading
+from convcp.datasets.scaling import Scaling
 from convcp.errors import InputError
 
 X = np.random.default_rng(0).integers(0, 256, (10, 3, 8, 9), np.uint8)
@@ -83,9 +84,14 @@ def test_bad_npy_files_are_refused(tmp_path, refused):
     refused(path, "pickled")
 
 
-def test_a_known_scale_takes_fractions_and_refuses_other_units():
+def test_a_known_scale_takes_fractions_and_refuses_other_units(tmp_path):
+    def loaded(x, known):
+        np.save(tmp_path / "x.npy", x)
+        scaling = Scaling.of_poster(x.shape[1:], None, known)
+        return load_dataset(tmp_path / "x.npy", scaling=scaling).x_train
+
     x = np.arange(256.0).reshape(1, 1, 16, 16)
-    np.testing.assert_allclose(on_byte_scale(0.99 * x, "x", (0, 1))[0], 0.99 * x, rtol=1e-6)
+    np.testing.assert_allclose(loaded(0.99 * x, (0, 1)), 0.99 * x, rtol=1e-6)
     for given, known in [(x / 250, (0, 255)), (257 * x, (0, 255)), (x, (0, 65535))]:
         with pytest.raises(InputError, match="their units"):
-            on_byte_scale(given, "x", known)
+            loaded(given, known)

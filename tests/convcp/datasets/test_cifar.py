@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import pytest
 
@@ -38,11 +39,17 @@ def test_a_flipped_bit_in_the_archive_is_noticed(tmp_path, write, refused, cifar
     refused(write(tmp_path, {cifar.ARCHIVE: damaged}), "damaged")
 
 
-@pytest.mark.parametrize("length", [0, 3000, 3073])
-def test_a_cut_off_batch_is_refused(tmp_path, write, refused, cifar_files, monkeypatch, length):
-    monkeypatch.setattr(cifar, "PUBLISHED_BATCH_BYTES", 2 * 3073)
+@pytest.mark.parametrize("length", [0, 3000])
+def test_a_cut_off_batch_is_refused(tmp_path, write, refused, cifar_files, length):
     cifar_files[THIRD] = cifar_files[THIRD][:length]
     refused(write(tmp_path, cifar_files), "data_batch_3.bin in .* is cut off")
+
+
+def test_a_batch_that_is_cut_between_records_is_refused(tmp_path, write, refused, cifar_files):
+    folder = write(tmp_path, cifar_files)
+    for name in cifar_files.keys() - {THIRD}:
+        os.truncate(folder / name, cifar.PUBLISHED_BATCH_BYTES)  # fills it up with zeros
+    refused(folder, "data_batch_3.bin in .* is cut off")
 
 
 def test_a_missing_or_foreign_batch_is_named(data_folder, write, refused, cifar_files):

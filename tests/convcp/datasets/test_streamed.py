@@ -115,15 +115,16 @@ def test_pictures_are_turned_as_pillow_turns_them(tmp_path, orientation):
         assert_array_equal(read_square(path, 4).transpose(1, 2, 0), ImageOps.exif_transpose(image))
 
 
-def test_the_mean_is_computed_once_for_the_same_pictures(tmp_path, monkeypatch):
+def test_the_mean_is_computed_once_for_the_same_pictures(tmp_path):
     def mean():
         return load_streamed(tmp_path / "set", Streaming(cache=tmp_path)).mean.mean()
 
     for level in (10, 30):
         save(tmp_path / "set/only.png", np.full((4, 4), level, np.uint8))
         assert mean() == level
-    monkeypatch.setattr(mean_image, "compute_mean", None)
-    assert mean() == 30
+    for kept in tmp_path.glob("mean-*.npy"):
+        np.save(kept, np.load(kept) + 1)
+    assert mean() == 31
 
 
 @pytest.mark.parametrize(

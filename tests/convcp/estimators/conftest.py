@@ -2,14 +2,11 @@ import numpy as np
 import pytest
 
 from convcp.datasets import load_dataset
-from convcp.training import layerwise
 
 
 @pytest.fixture(autouse=True)
-def few_patches(monkeypatch):
-    """A fit costs seconds whatever the data's size, most of it for these."""
-    monkeypatch.setattr(layerwise, "SAMPLE_PATCHES", 2000)
-    monkeypatch.setattr(layerwise, "PATCHES", 512)
+def few_patches(shrink_modern):
+    shrink_modern()
 
 
 @pytest.fixture(scope="session")

@@ -16,10 +16,16 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from convcp import CompetitiveClassifier, CompetitiveFeatures
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scaling
+from convcp.datasets.sources import Source
 from convcp.errors import InputError
-from convcp.estimators import readout
 from convcp.models.modern import modern_network
 from convcp.training import margin
+from convcp.training.features import Features
+from convcp.training.margin_readout import MarginReadout
+from convcp.training.runs import Loop
+from convcp.training.storage import read_arrays
 
 
 def test_the_readme_example(capsys, monkeypatch, tmp_path):
@@ -106,20 +112,27 @@ def test_saving_and_pickling_change_nothing(waves, small, tmp_path, labels, more
         np.testing.assert_array_equal(copy.class_scores(X), model.class_scores(X))
         np.testing.assert_array_equal(copy.predict(X), model.predict(X), strict=True)
         assert copy.network == model.network
-    model.partial_fit(X[40:], y[40:])
+    with pytest.raises(InputError, match="keep_samples=True"):
+        copies.pop().partial_fit(X[40:], y[40:])
+    model.partial_fit(X[40:60], y[40:60])
+    copies[0].partial_fit(X[40:60], y[40:60])
+    copies.append(pickle.loads(pickle.dumps(model)))  # now it holds samples
+    model.partial_fit(X[60:], y[60:])
     for copy in copies:
-        np.testing.assert_array_equal(copy.partial_fit(X[40:], y[40:]).coef_, model.coef_)
+        np.testing.assert_array_equal(copy.partial_fit(X[60:], y[60:]).coef_, model.coef_)
 
 
 def test_a_saved_file_holds_no_sample_unless_asked(waves, small, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    (X, y), sizes = waves, set()
+    X, y = waves
     for count in (20, 80):
         model = CompetitiveClassifier(**small).fit(X[:count], y[:count])
         model.save("~/model.h5")
-        with h5py.File(tmp_path / "model.h5") as file:
-            sizes.add(sum(array.size for array in file["readout"].values()))
-    assert sizes == {model.coef_.size + model.intercept_.size + 1}
+        readout, notes = read_arrays(tmp_path / "model.h5")
+        scaling = model.preprocessing_
+        weights = model.coef_, model.intercept_, *model.stack_.weights.values()
+        stored = sum(array.size for array in (readout | notes["attached"]).values())
+        assert stored == sum(array.size for array in (*weights, scaling.mean, scaling.gain))
     loaded = CompetitiveClassifier.load("~/model.h5")
     np.testing.assert_array_equal(loaded.class_scores(X), model.class_scores(X))
     with pytest.raises(InputError, match="keep_samples=True"):
@@ -140,50 +153,57 @@ def test_files_that_do_not_fit_are_refused(waves, small, tmp_path):
     np.testing.assert_allclose(scores, model.class_scores(waves[0]), atol=1e-4)
     features.save(path)
     refused("without labels")
-    for name in ("stack/conv2/W", "readout/W", "readout/b", "scaling/gain"):
+    for name in ("_attached/stack/conv2/W", "fc3/W", "fc3/b", "_attached/gain"):
         model.save(path)
         with h5py.File(path, "a") as file:
             file[name] = np.repeat(file.pop(name)[()], 2, axis=0)
         refused("fit its")
     with h5py.File(path, "a") as file:
-        file.attrs["notes"] = json.dumps(json.loads(file.attrs["notes"]) | {"estimator_version": 2})
-    refused("version 2")
+        file.attrs["notes"] = json.dumps(json.loads(file.attrs["notes"]) | {"estimator_version": 3})
+    refused("version 3")
     path.write_bytes(pickle.dumps(model))
     refused("not an HDF5 file")
 
 
-@pytest.mark.parametrize("by_class", [False, True])
-def test_batches_come_close_to_one_fit(digits, small, monkeypatch, by_class):
-    monkeypatch.setattr(readout, "REHEARSED_ROWS", 100)
-    (X, X_test), (y, y_test) = (np.split(each, [600]) for each in digits)
-    order = np.argsort(y) if by_class else np.arange(600)
-    model = CompetitiveClassifier(mirror=False, **small)
-    first, *rest = np.split(order, [1, 50, *range(100, 600, 100)])
-    model.partial_fit(X[first], y[first], classes=range(10), X_unlabeled=X)
-    for rows in rest:
-        model.partial_fit(X[rows], y[rows])
-    whole, few = (clone(model).fit(X[:n], y[:n], X).score(X_test, y_test) for n in (600, 100))
-    # Over 8 seeds, by class: 0.031 ± 0.015 below whole and 0.087 ± 0.013 above few.
-    # With no rows to rehearse it scores 0.33.
-    assert model.score(X_test, y_test) > max(few + 0.03, whole - 0.1)
-    assert len(model.readout_.rows) == 100
+def test_batches_come_close_to_one_fit(small):
+    """Noisy series of 100 classes, of which the 1,000 rehearsed samples hold only ten each."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(6000) % 100
+    X = rng.normal(size=(100, 16))[y] + 0.8 * rng.normal(size=(6000, 16))
+    (X, X_test), (y, y_test) = (np.split(each, [5000]) for each in (X, y))
+    whole, few = (
+        CompetitiveClassifier(**small).fit(X[:n], y[:n], X).score(X_test, y_test)
+        for n in (5000, 1000)
+    )
+    for order in (np.arange(5000), np.argsort(y, kind="stable")):
+        model = CompetitiveClassifier(**small)
+        first, *rest = np.split(order, [1, 500, *range(1000, 5000, 1000)])
+        model.partial_fit(X[first], y[first], classes=range(100), X_unlabeled=X)
+        for rows in rest:
+            model.partial_fit(X[rows], y[rows])
+        # Over 8 seeds, by class: 0.028 ± 0.006 below whole and 0.064 ± 0.013 above few.
+        # Shuffled does better. With one row to rehearse it scores 0.37, and whole 0.85.
+        assert model.score(X_test, y_test) > max(few + 0.01, whole - 0.07)
+        assert len(model.rehearsal_.rows) == 1000
 
 
-def test_features_on_disk_give_the_same_weights_in_bounded_memory(monkeypatch):
-    monkeypatch.setattr(readout, "IN_MEMORY", 1000)
-    monkeypatch.setattr(readout, "REHEARSED_ROWS", 50)
-    monkeypatch.setattr(margin, "SAMPLE", 200)
-    rows = np.random.default_rng(0).normal(size=(5000, 400)).astype(np.float32)
+def test_features_on_disk_give_the_same_weights_in_bounded_memory():
+    rows = np.random.default_rng(0).random((56_000, 600), np.float32)
     labels = (rows[:, 0] > rows[:, 1]).astype(int)
+    as_they_are = [(Source(rows), np.asarray)]
+    samples = Samples(Scaling.of_poster((1, 1, 600), None), as_they_are, labels=labels)
+    blank = {"W": np.zeros((2, 600), np.float32), "b": np.zeros(2, np.float32)}
+    readout = MarginReadout("kernels", blank, mirrored=False)
+    expected = margin.fit_readout(rows, labels, 2)[0]
     tracemalloc.start()
-    fitted = readout.Readout.blank(2, 400).after(np.split(rows, 50), labels, 0.7, 0, lambda: None)
+    readout.fit(Features(None, samples, 1000), Loop())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.nbytes / 3
-    np.testing.assert_array_equal(fitted.W, margin.fit_readout(rows, labels, 2, penalty=0.7)[0])
+    np.testing.assert_array_equal(readout.weights()["W"], expected)
 
 
-def test_bad_labels_are_refused_and_the_fitted_model_stays(waves, small, monkeypatch):
+def test_bad_labels_are_refused_and_the_fitted_model_stays(waves, small, leave_memory):
     X, y = waves
     with pytest.raises(InputError, match="classes must be passed"):
         CompetitiveClassifier().partial_fit(X, y)
@@ -199,7 +219,7 @@ def test_bad_labels_are_refused_and_the_fitted_model_stays(waves, small, monkeyp
     ]:
         with pytest.raises(ValueError, match=cause):
             method(X, labels)
-    monkeypatch.setattr(margin, "working_memory", lambda *sizes: 1e15)
-    with pytest.raises(InputError, match="GB of memory"):
-        model.fit(X[::-1, :30], y)
+    leave_memory(10**8)
+    with pytest.raises(InputError, match="to 2,000 classes needs .* GB of memory"):
+        model.fit(np.tile(X[:, :30], (50, 1)), np.arange(4000) // 2)
     np.testing.assert_array_equal(model.class_scores(X), before)

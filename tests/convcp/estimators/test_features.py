@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from convcp import CompetitiveFeatures
 from convcp.errors import InputError
-from convcp.estimators import stacks
-from convcp.models.networks import NETWORKS
+from convcp.models.modern import RECIPE
+from convcp.models.networks import NETWORKS, RECIPES
 
 RNG = np.random.default_rng(0)
 
@@ -157,12 +157,12 @@ def test_partial_fit_goes_on_learning(digits, small, network):
 
 def test_the_network_and_schedule_follow_the_size_of_the_data():
     def plan(count):
-        network = stacks.choose_network("modern", (1, 1, 24), None, count)
-        return network.stages[-1].filters, stacks.choose_iterations(network, (1, 1, 24), count, "")
+        network = RECIPE.network_for((1, 1, 24), count)
+        return network.stages[-1].filters, RECIPE.steps(network, (1, 1, 24), count, "data")
 
     assert plan(20) == (256, 20)
     assert plan(10**5) == (1536, 40)
-    assert stacks.choose_network("lenet_cp", (3, 32, 32), None, 20) == NETWORKS["lenet_cp"]
+    assert RECIPES["lenet_cp"].network_for((3, 32, 32), 20) == NETWORKS["lenet_cp"]
 
 
 def test_the_start_from_data_takes_patches(digits):

@@ -6,15 +6,20 @@ import numba
 import numpy as np
 import pytest
 
+from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import Scaling
 from convcp.models.description import Branch, Network, Pooling, Stage, Whitening, grid
 from convcp.models.modern import modern_network
+from convcp.training.batches import TrainingBatches
 from convcp.training.layerwise import GraphLearner, KernelLearner, new_stack
+from convcp.training.learner import Course
+from convcp.training.sampling import Stream
 
 
 @pytest.fixture(autouse=True)
-def few_patches(monkeypatch):
-    monkeypatch.setattr("convcp.training.layerwise.SAMPLE_PATCHES", 2000)
-    monkeypatch.setattr("convcp.training.layerwise.PATCHES", 512)
+def few_patches(shrink_modern):
+    shrink_modern()
+    shrink_modern("mixed")
 
 
 def random_network(rng):
@@ -84,10 +89,12 @@ def test_modern_network_gives_the_graphs_features(shape):
 def test_steps_are_those_of_the_posters_layer(stage, name):
     x = np.random.default_rng(0).random((10, 1, 14, 14), np.float32)
     kernels, graph = both_learners(modern_network(x.shape[1:], filters=20), x)
-    before = graph.state()
+    samples = Samples.of(Scaling.of_poster(x.shape[1:], None, (0, 1)), x)
+    batches = TrainingBatches(samples, len(x), 0, Stream.PRETRAINING)
+    course, before = Course(batches, iterations=2, rho=0.5, start=None), graph.state()
     for learner in (kernels, graph):
         for number in range(2):
-            learner.step(stage, x, np.random.default_rng(number))
+            learner.step(course, 2 * stage + number)
     for path, array in graph.state().items():
         np.testing.assert_allclose(kernels.state()[path], array, atol=1e-5)
         assert np.array_equal(array, before[path]) != (path in (f"{name}/W", f"{name}/b"))

@@ -22,16 +22,17 @@ def test_products_match_numpy(rows, classes):
 
 
 @pytest.mark.parametrize("rows", [1, 4, 7])
-def test_rows_without_zeros_give_the_sparse_loops_results_bit_for_bit(rows, monkeypatch):
+def test_rows_without_zeros_give_the_sparse_loops_results_bit_for_bit(rows):
     rng = np.random.default_rng(rows)
-    features = csr_array(rng.normal(size=(rows, 38)).astype(np.float32))
+    values = rng.normal(size=(rows, 38)).astype(np.float32)
     W, errors = rng.normal(size=(21, 38)), rng.normal(size=(rows, 21))
 
-    def results():
-        linear.add_gradient(features, errors, packed := linear.pack(W))
-        return packed.tobytes(), linear.product(features, packed, 21).tobytes()
+    def results(blank):
+        """Blank columns send the same rows through the sparse loops."""
+        more = (0, 0), (0, blank)
+        features = csr_array(np.pad(values, more))
+        linear.add_gradient(features, errors, packed := linear.pack(np.pad(W, more)))
+        learned = linear.unpack(packed, 21)[:, :38]
+        return learned.tobytes(), linear.product(features, packed, 21).tobytes()
 
-    assert linear._full(features) is not None
-    fast = results()
-    monkeypatch.setattr(linear, "_full", lambda features: None)
-    assert results() == fast
+    assert results(blank=0) == results(blank=2)

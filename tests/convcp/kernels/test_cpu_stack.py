@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import convcp.add_forward_grad  # noqa: F401
 from convcp.errors import InputError
-from convcp.kernels.cpu import layer
 from convcp.kernels.cpu.stack import CpuStack
 from convcp.models.chains import Stack
 from convcp.models.description import Branch, Network, Pooling, Stage
@@ -204,12 +203,22 @@ def test_threads_change_no_bit(wr):
     assert_array_equal(alone, together)
 
 
-def test_both_products_give_the_same_bits(monkeypatch):
+def test_both_products_give_the_same_bits():
+    """A batch's first picture decides: after a blank one, the product skips zeros."""
+    rng, stage = np.random.default_rng(0), NETWORKS["mnist_cp_l"].stages[-1]
+    network, picture = Network("wide", (stage,)), (32, 8, 9)
+    weights = unit_weights(rng, network, 32)
+    pictures = np.maximum(0, rng.normal(size=(4, *picture))).astype(np.float32)
     results = []
-    for density in (0.0, 1.1):
-        monkeypatch.setattr(layer, "SPARSE_PRODUCT_DENSITY", density)
-        results.append(trained("mnist_cp_l", wr=0.1))
-    assert_array_equal(*results)
+    for order in (1, -1):
+        stack = CpuStack(network, picture, weights, 0.1)
+        for x in pictures:
+            batch = np.stack([0 * x, x][::order])
+            stack.step(batch, 0.01, 0.1)
+        features = stack.features(batch).toarray()[::order]
+        results.append([features, *(array for pair in stack.weights().values() for array in pair)])
+    for sparse, dense in zip(*results, strict=True):
+        assert_array_equal(sparse, dense)
 
 
 def test_weights_that_only_shrink_end_as_zero_not_as_denormals():

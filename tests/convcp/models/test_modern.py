@@ -1,6 +1,6 @@
 import json
 import math
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import chainer.functions as F
 import numpy as np
@@ -8,11 +8,11 @@ import pytest
 
 from convcp.errors import InputError
 from convcp.models.chains import Stack
-from convcp.models.description import Branch, Pooling, Stage, grid, network_from_dict
+from convcp.models.description import Branch, Pooling, Stage, grid
 from convcp.models.layerwise import LayerwiseStack
 from convcp.models.modern import modern_network
 from convcp.models.networks import NETWORKS
-from convcp.models.pooling import pooling_weights
+from convcp.models.records import fingerprint_of, network_as_dict, network_from_dict
 
 
 def test_every_shape_gets_a_network_of_bounded_size():
@@ -28,13 +28,15 @@ def test_every_shape_gets_a_network_of_bounded_size():
 
 
 def test_a_description_survives_json():
-    for network in (modern_network((3, 32, 32)), modern_network((2, 1, 99)), *NETWORKS.values()):
-        assert network_from_dict(json.loads(json.dumps(asdict(network)))) == network
+    modern = modern_network((3, 32, 32)), modern_network((2, 1, 99))
+    for network in (*modern, *NETWORKS.values(), NETWORKS["mnist_cp"].without_conscience()):
+        read = network_from_dict(json.loads(json.dumps(network_as_dict(network))))
+        assert read == network and fingerprint_of(read) == fingerprint_of(network)
 
 
 @pytest.mark.parametrize("change", [{"stride": [0, 1]}, {"filters": 2.5}, {"unknown": 1}])
 def test_a_damaged_description_is_refused(change):
-    stored = asdict(modern_network((3, 32, 32)))
+    stored = network_as_dict(modern_network((3, 32, 32)))
     stored["stages"][0]["branches"][0].update(change)
     with pytest.raises(InputError):
         network_from_dict(stored)
@@ -59,13 +61,13 @@ def test_without_options_the_layerwise_chain_is_the_posters():
 
 def test_average_pooling_is_chainers():
     x = np.random.default_rng(0).random((1, 1, 10, 9), np.float32)
-    rows, columns = pooling_weights(Pooling((4, 3), (2, 3), "average"), (10, 9))
+    rows, columns = Pooling((4, 3), (2, 3), "average").weights((10, 9))
     np.testing.assert_allclose(
         rows @ x @ columns.T, F.average_pooling_2d(x, (4, 3), (2, 3)).array, 1e-5
     )
 
 
 def test_grid_weights_fall_off_linearly():
-    rows, columns = pooling_weights(grid((2, 5)), (4, 3))
+    rows, columns = grid((2, 5)).weights((4, 3))
     np.testing.assert_allclose(rows * 7, [[3, 3, 1, 0], [0, 1, 3, 3]], atol=1e-6)
     np.testing.assert_allclose(columns, np.eye(3), atol=1e-6)

@@ -3,6 +3,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import threadpool_limits
 
 from convcp.training.converged import PenaltySearch, minimise
 from convcp.training.losses import cross_entropy, error_rate, squared_error
@@ -15,7 +16,8 @@ START = np.zeros((10, 64)), np.zeros(10)
 def test_cross_entropy_ends_at_scikit_learns_logistic_regression():
     W, b, _ = minimise(csr_array(X), LABELS, cross_entropy, 0.01, *START)
     expected = LogisticRegression(C=1 / (0.01 * len(X)), tol=1e-10, max_iter=1000)
-    expected.fit(X.astype(float), LABELS)
+    with threadpool_limits(1):  # on products this small, threads only wait for each other
+        expected.fit(X.astype(float), LABELS)
     assert_allclose(W, expected.coef_, atol=5e-3)
     assert_allclose(b, expected.intercept_, atol=2e-2)
 

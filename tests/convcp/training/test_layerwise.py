@@ -10,9 +10,8 @@ from convcp.training.storage import fingerprint
 
 
 @pytest.fixture(autouse=True)
-def few_patches(monkeypatch):
-    monkeypatch.setattr("convcp.training.layerwise.SAMPLE_PATCHES", 6000)
-    monkeypatch.setattr("convcp.training.layerwise.PATCHES", 1024)
+def few_patches(shrink_modern):
+    shrink_modern(patches=1024, sample_patches=6000)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
 from convcp.errors import InputError
+from convcp.models.modern import RECIPE
 from convcp.training import margin
 from convcp.training.losses import squared_error
 
@@ -22,21 +23,18 @@ def conditioned(x):
     return conditioning.apply(x - conditioning.mean)
 
 
-def test_the_readout_is_a_linear_svm_on_conditioned_features(problem, monkeypatch):
-    monkeypatch.setattr(margin, "TOLERANCE", 1e-4)
+def test_the_readout_is_a_linear_svm_on_conditioned_features(problem):
     x, labels = problem
-    svm = LinearSVC(C=1 / (2 * margin.PENALTY), intercept_scaling=100, dual=False, tol=1e-8)
+    svm = LinearSVC(C=1 / (2 * RECIPE.penalty), intercept_scaling=100, dual=False, tol=1e-8)
     expected = svm.fit(conditioned(x), labels).decision_function(conditioned(x))
-    np.testing.assert_allclose(
-        margin.scores(x, *margin.fit_readout(x, labels, 3)), expected, atol=5e-3
-    )
+    W, b = margin.fit_readout(x, labels, 3, tolerance=1e-4)
+    np.testing.assert_allclose(margin.scores(x, W, b), expected, atol=5e-3)
 
 
-def test_with_squared_error_it_is_ridge_regression(problem, monkeypatch):
-    monkeypatch.setattr(margin, "TOLERANCE", 1e-4)
+def test_with_squared_error_it_is_ridge_regression(problem):
     x, labels = problem
-    expected = Ridge(margin.PENALTY).fit(conditioned(x), np.eye(3)[labels]).predict(conditioned(x))
-    W, b = margin.fit_readout(x, labels, 3, loss=squared_error)
+    expected = Ridge(RECIPE.penalty).fit(conditioned(x), np.eye(3)[labels]).predict(conditioned(x))
+    W, b = margin.fit_readout(x, labels, 3, loss=squared_error, tolerance=1e-4)
     np.testing.assert_allclose(margin.scores(x, W, b), expected, atol=5e-3)
 
 

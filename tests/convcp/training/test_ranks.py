@@ -1,10 +1,8 @@
 """Local MPI ranks against one process."""
 
-import os
 import shutil
 import subprocess
 import sys
-from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,25 +10,56 @@ from types import SimpleNamespace
 import pytest
 from numpy.testing import assert_allclose
 
+from convcp.datasets import load_dataset
+from convcp.errors import InputError
+from convcp.models.model import load_model
+from convcp.training.pretraining import pretrain
 from convcp.training.ranks import Ranks
+from convcp.training.runs import Output
+from convcp.training.settings import Job, Schedule
 from convcp.training.storage import read_arrays
-from tests.convcp.tools import require
+from tests.convcp.tools import environment, require
 
 PRETRAIN = "pretrain -M mnist_cp -D digits.npz -B 21"
 
-# Some ranks get a signal in the middle of step 4, since each step joins three layers.
-SIGNALLED = """
-import os, signal, sys
-from convcp.cli import main
-from convcp.training import ranks, runs
-runs.CHECKPOINT_SECONDS = {seconds}
-joins, join = iter(range(1000)), ranks.Ranks.join
-def signalled(self, *arrays):
-    if next(joins) == 10 and self.rank in {ranks}:
-        os.kill(os.getpid(), signal.{signal})
-    join(self, *arrays)
-ranks.Ranks.join = signalled
-sys.exit(main(sys.argv[1:]))
+# Six steps of PRETRAIN. Rank 1 dies in the middle of step 4, since each step joins three layers.
+KILLED = """
+import signal, sys
+from pathlib import Path
+import chainermn, pytest
+from convcp.datasets import load_dataset
+from convcp.models.model import load_model
+from convcp.training.pretraining import pretrain
+from convcp.training.ranks import Ranks
+from convcp.training.runs import Output
+from convcp.training.settings import Job, Schedule
+from tests.convcp.tools import checkpoint_every_step
+
+class Mortal(Ranks):
+    joins = iter(range(1000))
+
+    def join(self, sums, wins):
+        if next(self.joins) == 10 and self.rank == 1:
+            signal.raise_signal(signal.SIGKILL)
+        super().join(sums, wins)
+
+checkpoint_every_step(pytest.MonkeyPatch())
+job = Job(load_model("mnist_cp"), load_dataset("digits.npz"), batch=21)
+ranks = Mortal(chainermn.create_communicator("naive"))
+pretrain(job, Schedule(6), Output(Path(sys.argv[1])), ranks=ranks)
+"""
+
+# The end of a model file. While there is a file named ctrl-c, every rank gets one in step 4.
+INTERRUPTED = """
+import os, signal
+
+class CP(CP):
+    steps = iter(range(1, 1000))
+
+    def norm(self):
+        if next(self.steps) == 4 and os.path.exists("ctrl-c"):
+            signal.raise_signal(signal.SIGINT)
+        super().norm()
 """
 
 
@@ -49,9 +78,9 @@ def mpiexec(*groups, program=("-m", "convcp")):
     command = []
     for count, line in groups:
         command += [":", "-n", str(count), sys.executable, *program, *line.split()]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    variables = environment(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     return subprocess.run(
-        [launcher, *command[1:]], env=environment, capture_output=True, text=True, timeout=120
+        [launcher, *command[1:]], env=variables, capture_output=True, text=True, timeout=120
     )
 
 
@@ -77,8 +106,7 @@ def test_two_ranks_match_one_process_on_the_kernels_and_on_the_graph(convcp):
 def test_a_killed_rank_leaves_a_checkpoint_that_any_number_of_ranks_resume(convcp):
     line = f"{PRETRAIN} -i 6"
     convcp(f"{line} -O whole")
-    killing = SIGNALLED.format(seconds=0, ranks=[1], signal="SIGKILL")
-    assert mpiexec((2, f"{line} -O three"), program=("-c", killing)).returncode != 0
+    assert mpiexec((2, "three"), program=("-c", KILLED)).returncode != 0
     assert not Path("three/model_fin.h5").exists()
     shutil.copytree("three", "one")
 
@@ -90,10 +118,12 @@ def test_a_killed_rank_leaves_a_checkpoint_that_any_number_of_ranks_resume(convc
 
 @pytest.mark.slow
 def test_ctrl_c_saves_the_step_in_hand_with_the_optimizers_state(convcp):
-    line = f"{PRETRAIN} -i 6 --momentum 0.9"
+    Path("own.py").write_text(Path("own.py").read_text() + INTERRUPTED)
+    line = f"{PRETRAIN} -M own.py -i 6 --momentum 0.9"
     convcp(f"{line} -O whole")
-    interrupting = SIGNALLED.format(seconds=1000, ranks=[0, 1], signal="SIGINT")
-    stopped = mpiexec((2, f"{line} -O broken"), program=("-c", interrupting))
+    Path("ctrl-c").touch()
+    stopped = mpiexec((2, f"{line} -O broken"))
+    Path("ctrl-c").unlink()
     assert stopped.returncode != 0 and stopped.stderr.count("goes on") == 1
     assert "Resuming after iteration 4" in mpiexec((2, f"{line} -O broken")).stdout
     assert_same_stack("broken", "whole")
@@ -113,13 +143,18 @@ def test_a_fault_of_all_ranks_is_reported_once(convcp):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"),
-    [("-B 3", "shared by 4"), ("-w 1", "lower -w"), ("-M modern", "one process")],
+    ("model", "settings", "cause"),
+    [
+        ("mnist_cp", {"batch": 3}, "shared by 4"),
+        ("mnist_cp", {"winner_ratio": 1}, "lower -w"),
+        ("modern", {}, "one process"),
+    ],
 )
-def test_what_ranks_cannot_share_is_refused(convcp, monkeypatch, flags, cause):
+def test_what_ranks_cannot_share_is_refused(digits_file, tmp_path, model, settings, cause):
+    job = Job(load_model(model, picture=(1, 28, 28)), load_dataset(digits_file), **settings)
     ranks = Ranks(SimpleNamespace(rank=0, size=4, intra_rank=0))
-    monkeypatch.setattr("convcp.commands.launched_ranks", lambda: nullcontext(ranks))
-    assert cause in convcp(f"{PRETRAIN} {flags}", status=1)
+    with pytest.raises(InputError, match=cause):
+        pretrain(job, Schedule(), Output(tmp_path), ranks=ranks)
 
 
 @pytest.fixture

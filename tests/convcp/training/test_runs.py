@@ -10,9 +10,9 @@ import pytest
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
-from convcp.training import converged
-from convcp.training.snapshots import Snapshots
+from convcp.cli import main
 from convcp.training.storage import fingerprint, read_arrays
+from tests.convcp.tools import environment, stop_after
 
 JOB = "-M mnist_cp -D digits.npz -B 20"
 
@@ -33,53 +33,42 @@ def outcome(folder):
         f"finetune {JOB} -i 5 -M mnist -f 16 -a",
     ],
 )
-def test_after_ctrl_c_the_same_command_ends_as_an_unbroken_run(convcp, monkeypatch, line):
+def test_after_ctrl_c_the_same_command_ends_as_an_unbroken_run(convcp, line):
     convcp(f"{line} -O whole")
-
-    def press_ctrl_c(self, schedule, done, *rest):
-        if done == 3:
-            signal.raise_signal(signal.SIGINT)
-
-    monkeypatch.setattr(Snapshots, "take", press_ctrl_c)
-    assert "goes on" in convcp(f"{line} -O broken", status=130)
+    assert "goes on" in stop_after(3, f"{line} -O broken")
     assert "Resuming after iteration 3" in convcp(f"{line} -O broken")
     assert outcome("broken") == outcome("whole") != {}
 
 
-def test_the_penalty_search_resumes(convcp, monkeypatch):
-    line = f"finetune {JOB} -W stack.h5 --converge -q"
+def test_the_penalty_search_resumes(convcp):
+    line = f"finetune {JOB} -W stack.h5 --converge"
     convcp(f"{line} -O whole")
-    step = converged.PenaltySearch.step
-
-    def interrupted(self, done):
-        if done == 1:
-            signal.raise_signal(signal.SIGINT)
-        return step(self, done)
-
-    monkeypatch.setattr(converged.PenaltySearch, "step", interrupted)
-    convcp(f"{line} -O broken", status=130)
-    convcp(f"{line} -O broken")
+    stop_after(2, f"{line} -O broken", bar="penalties")
+    assert "Resuming after iteration 2" in convcp(f"{line} -O broken")
     assert outcome("broken") == outcome("whole") != {}
 
 
+# After four steps that are saved, the system kills it for writing more than 50 kB to a file.
 KILLED_WHILE_SAVING = """
-import os, signal, sys
+import resource, signal, sys
 from convcp.cli import main
-from convcp.training import runs
-runs.CHECKPOINT_SECONDS = 0
-saves = iter(range(100))
-os.fsync = lambda _: next(saves) == 4 and os.kill(os.getpid(), signal.SIGKILL)
-main(sys.argv[1:])
+from tests.convcp.tools import stop_after
+stop_after(4, sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+main(sys.argv[1].split())
 """
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.skipif(os.name != "posix", reason="needs limits on the size of files")
 def test_a_kill_in_mid_checkpoint_resumes_on_another_number_of_threads(convcp):
     line = f"pretrain {JOB} -i 20"
     convcp(f"{line} -O whole")
-    command = [sys.executable, "-c", KILLED_WHILE_SAVING, *line.split(), "-O", "killed"]
-    killed = subprocess.run(command, env=os.environ | {"NUMBA_NUM_THREADS": "3"})
-    assert killed.returncode == -signal.SIGKILL
+    command = [sys.executable, "-c", KILLED_WHILE_SAVING, f"{line} -O killed"]
+    killed = subprocess.run(command, env=environment(NUMBA_NUM_THREADS="3"), capture_output=True)
+    assert killed.returncode == -signal.SIGXFSZ, killed.stderr
+    assert len(list(Path("killed").glob(".pretrain.checkpoint.*.partial"))) == 1
     assert "an unfinished run that differs in seed" in convcp(f"{line} -O killed --seed 1", 1)
     assert "Resuming after iteration 4" in convcp(f"{line} -O killed")
     assert outcome("killed") == outcome("whole")
@@ -127,9 +116,13 @@ def test_two_runs_never_share_a_folder(convcp):
         assert "another run is writing" in convcp(f"pretrain {JOB} -i 1", status=1)
 
 
-def test_features_that_do_not_fit_are_streamed_to_the_same_result(convcp, monkeypatch):
-    line = f"finetune {JOB} -n -W stack.h5 -i 20"
-    convcp(f"{line} -O kept")
-    monkeypatch.setattr("convcp.training.features.free_memory", lambda: 0)
-    convcp(f"{line} -O streamed")
+def test_features_that_do_not_fit_are_streamed_to_the_same_result(convcp, leave_memory, capsys):
+    def bars(folder):
+        line = f"finetune {JOB} -D mnist-sample -R 800 -n -W stack.h5 -i 41 -O {folder}"
+        assert main(line.split()) == 0
+        return capsys.readouterr().err
+
+    assert "training features" in bars("kept")
+    leave_memory(3 * 10**6)  # the stack itself needs 2.8 MB
+    assert "training features" not in bars("streamed")
     assert outcome("streamed") == outcome("kept")

@@ -10,8 +10,9 @@ def emulation():
     cupy = pytest.importorskip("cupy")
     if not hasattr(cupy, "emulation"):
         pytest.skip("only the stand-in for CuPy can show this")
+    free_memory = cupy.emulation.free_memory
     yield cupy.emulation
-    cupy.emulation.backwards = False
+    cupy.emulation.backwards, cupy.emulation.free_memory = False, free_memory
 
 
 @pytest.fixture

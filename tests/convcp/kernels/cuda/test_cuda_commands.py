@@ -1,7 +1,8 @@
 """The commands with -g, against the same commands on the CPU."""
 
 import json
-import signal
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,19 +12,25 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import load_npz
 
-from convcp.training.backends import KernelBackend
-from convcp.training.gpus import gpu_of_rank
-from convcp.training.snapshots import Snapshots
+from convcp.datasets import load_dataset
+from convcp.devices import gpu_of_rank
+from convcp.models.model import load_model
+from convcp.training.batches import TrainingBatches
+from convcp.training.descent import Lesson
+from convcp.training.features import Features
+from convcp.training.learner import Course
+from convcp.training.sampling import Stream
+from convcp.training.settings import Job, Optimizer
 from convcp.training.storage import fingerprint, read_arrays
+from convcp.training.trained import Trained
 from experiments.trained import job_for, trained_readout
-from tests.convcp.tools import cupy_or_skip
+from tests.convcp.tools import cupy_or_skip, environment, stop_after
 from tests.convcp.training.test_ranks import IN_TURN, assert_same_stack, mpiexec
 
 cupy = cupy_or_skip()
 pytestmark = pytest.mark.gpu
 
 from benchmarks import gpu_step  # noqa: E402
-from convcp.training.gpu_readout import GpuReadout  # noqa: E402
 
 # The last one, so that work on the default device shows where there are several.
 GPU = f"-g {cupy.cuda.runtime.getDeviceCount() - 1}"
@@ -102,22 +109,8 @@ def test_the_modern_network_runs_on_the_graph(convcp, small_modern):
 
 
 @pytest.fixture
-def small_modern(monkeypatch):
-    from convcp.models import model, modern
-    from convcp.training import layerwise
-
-    monkeypatch.setattr(model, "modern_network", lambda p: modern.modern_network(p).narrowed(32))
-    monkeypatch.setattr(layerwise, "PATCHES", 256)
-    monkeypatch.setattr(layerwise, "SAMPLE_PATCHES", 2000)
-
-
-@pytest.fixture
-def stop_after_two(monkeypatch):
-    def press_ctrl_c(self, schedule, done, *rest):
-        if done == 2:
-            signal.raise_signal(signal.SIGINT)
-
-    return lambda: monkeypatch.setattr(Snapshots, "take", press_ctrl_c)
+def small_modern(shrink_modern):
+    shrink_modern(filters=48, patches=256)
 
 
 @pytest.mark.parametrize("devices", [(GPU, ""), ("", GPU)], ids=["to-cpu", "to-gpu"])
@@ -130,34 +123,43 @@ def stop_after_two(monkeypatch):
         "pretrain -M modern -D digits.npz -B 6 -i 2 --start random",
     ],
 )
-def test_a_checkpoint_moves_between_devices(convcp, stop_after_two, small_modern, line, devices):
+def test_a_checkpoint_moves_between_devices(convcp, small_modern, line, devices):
     convcp(f"{line} -O whole")
-    stop_after_two()
-    convcp(f"{line} -O moved {devices[0]}", status=130)
+    stop_after(2, f"{line} -O moved {devices[0]}")
     assert "Resuming after iteration 2" in convcp(f"{line} -O moved {devices[1]}")
     assert_same_weights("moved", "whole", 1e-3 if "modern" in line else 1e-5)
 
 
-def test_a_baselines_dropout_follows_the_seed_through_a_checkpoint(convcp, stop_after_two):
+def test_a_baselines_dropout_follows_the_seed_through_a_checkpoint(convcp):
     line = f"finetune {JOB} -M mnist -f 16 -i 3 -a {GPU}"
     convcp(f"{line} -O whole")
-    stop_after_two()
-    convcp(f"{line} -O broken", status=130)
+    stop_after(2, f"{line} -O broken")
     convcp(f"{line} -O broken")
     assert fingerprint(weights("broken")) == fingerprint(weights("whole"))
 
 
-def test_no_step_waits_and_features_that_do_not_fit_give_the_same_bits(
-    convcp, emulation, monkeypatch
-):
-    for kind in (KernelBackend, GpuReadout):
-        monkeypatch.setattr(kind, "step", emulation.no_waiting()(kind.step))
-    convcp(f"pretrain {JOB} -i 2 {GPU}")
-    line = f"finetune {JOB} -W stack.h5 -n -i 6 {GPU}"
-    convcp(f"{line} -O kept")
-    monkeypatch.setattr("convcp.training.gpu_readout.free_gpu_memory", lambda gpu: 0)
-    convcp(f"{line} -O streamed")
-    assert fingerprint(weights("streamed")) == fingerprint(weights("kept"))
+def test_no_step_waits_and_features_that_do_not_fit_give_the_same_bits(convcp, emulation):
+    job = Job(load_model("mnist_cp"), load_dataset("digits.npz"), 6, gpu=emulation.DEVICES - 1)
+    batches = TrainingBatches(job.samples(), job.batch, 0, Stream.FINETUNING)
+    trained = Trained.start(job, Path("stack.h5")).with_readout(job.data.classes)
+    learner = trained.learner(job.compute, Optimizer())
+    with emulation.no_waiting():
+        for number in range(2):
+            learner.step(Course(batches, 2, 0.01, None), number)
+
+    def taught(room):
+        """The read-out, and the kernels that it took."""
+        learner, readout = trained.descent(job.compute, Lesson())
+        (features := Features(learner, job.samples(), job.batch)).keep(quiet=True)
+        emulation.free_memory = room
+        emulation.launches.clear()
+        with emulation.no_waiting():
+            for number in range(6):
+                readout.step(features, batches, number)
+        return fingerprint(readout.weights()), set(emulation.launches)
+
+    (kept, few), (streamed, more) = taught(10**9), taught(0)
+    assert streamed == kept and few < more
 
 
 def test_an_experiments_stack_and_read_out_train_on_the_gpu(convcp, tmp_path, capsys):
@@ -172,9 +174,15 @@ def test_what_no_gpu_can_do_is_refused(convcp):
     assert "finds no GPU 99" in convcp(f"pretrain {JOB} -g 99", status=1)
 
 
-def test_a_cupy_without_its_libraries_is_named(convcp, monkeypatch):
-    monkeypatch.setattr("chainer.backends.cuda.available", False)
-    assert "such as cuBLAS" in convcp(f"pretrain {JOB} {GPU}", status=1)
+def test_a_cupy_without_its_libraries_is_named(convcp):
+    program = (
+        "import sys, cupy; sys.modules['cupyx.scipy.linalg'] = None\n"  # Chainer imports it
+        "from convcp.cli import main; sys.exit(main(sys.argv[1:]))"
+    )
+    command = [sys.executable, "-c", program, *f"pretrain {JOB} {GPU}".split()]
+    result = subprocess.run(command, env=environment(), capture_output=True, text=True)
+    assert result.returncode == 1 and "such as cuBLAS" in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
 
 
 def test_ranks_take_the_gpus_in_turn(emulation):

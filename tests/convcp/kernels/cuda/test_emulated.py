@@ -3,7 +3,6 @@
 They get a process of their own, since Chainer looks for CuPy once, when it is imported.
 """
 
-import os
 import shutil
 import subprocess
 import sys
@@ -11,17 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.convcp.tools import require
+from tests.convcp.tools import environment, require
 
 HERE = Path(__file__).parent
 
 
 def run_gpu_tests(tmp_path, *selection, **variables):
-    environment = os.environ | variables | {"CUPY_CACHE_DIR": str(tmp_path)}
-    environment["PYTHONPATH"] = str(HERE / "stand_in")
+    variables = environment(HERE / "stand_in", CUPY_CACHE_DIR=str(tmp_path), **variables)
     command = [sys.executable, "-m", "pytest", "-qx", "-m", "gpu", "--capture=sys", *selection]
     command += ["-p", "no:cacheprovider", f"--basetemp={tmp_path / 'work'}"]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    result = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "skipped" not in result.stdout.splitlines()[-1]
 
@@ -48,7 +46,7 @@ def test_memory_accesses_with_address_sanitizer(tmp_path):
         'import cupy; cupy.RawKernel(\'extern "C" __global__ void k(int* x) '
         "{ x[threadIdx.x] = 0; }', 'k')((1,), (32,), (cupy.empty(31, 'i4'),))"
     )
-    variables |= {"CUPY_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(HERE / "stand_in")}
+    variables = environment(HERE / "stand_in", CUPY_CACHE_DIR=str(tmp_path), **variables)
     command = [sys.executable, "-c", overrun]
-    result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    result = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert "heap-buffer-overflow" in result.stderr
