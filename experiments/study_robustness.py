@@ -30,7 +30,7 @@ NOISE, TRANSFER, SEARCH = "Noise", "Transfer", "Search"
 TITLES = {NOISE: "Gaussian noise", TRANSFER: "Transfer attack", SEARCH: "Gradient-free attack"}
 SYMBOLS = {NOISE: "σ", TRANSFER: "ε", SEARCH: "ε"}
 JUDGED_STRENGTH = 0.1
-ATTACKS = (attacks.GRADIENT_STEPS, attacks.FIRST_AREA, attacks.LAST_AREA)
+ATTACKS = (attacks.GRADIENT_STEPS, attacks.FIRST_AREA, attacks.LAST_AREA, attacks.ROUNDING)
 
 
 @dataclass(frozen=True)

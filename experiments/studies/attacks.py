@@ -14,6 +14,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]  # from pictures to a score for each
 
 GRADIENT_STEPS = 10
 FIRST_AREA, LAST_AREA = 0.3, 0.01  # of the searched square, as shares of the picture
+ROUNDING = 2e-5  # of a score. Without it, the order of a sum would decide between equal margins
 
 
 def _limited(pictures: np.ndarray) -> np.ndarray:
@@ -74,6 +75,6 @@ def search_squares(
         inside = in_rows[:, None, :, None] & in_columns[:, None, None, :]
         tried = np.where(inside, _limited(pictures[open_] + shift[open_]), best[open_])
         tried_margin = margins(scorer(tried), labels[open_])
-        better = tried_margin < margin[open_]
+        better = tried_margin < margin[open_] - ROUNDING
         best[open_[better]], margin[open_[better]] = tried[better], tried_margin[better]
     return best
