@@ -24,7 +24,7 @@ from convcp.datasets.parts import TEST, TRAIN
 from convcp.datasets.pictures import read_square
 from convcp.models.model import load_model
 from convcp.training.batches import TrainingBatches, scoring_batches
-from convcp.training.descent import Lesson
+from convcp.training.descent import Descent
 from convcp.training.features import Features
 from convcp.training.learner import Course
 from convcp.training.sampling import Stream
@@ -58,7 +58,8 @@ def decoding(picture: Path) -> float:
 def alex_cp(data: Dataset, stack_file: Path | None) -> float:
     job, plan = Job(load_model("alex_cp"), data, imagenet.READOUT_BATCH), imagenet.PUBLISHED
     model = Trained.start(job, stack_file).with_readout(data.classes)
-    learner, readout = model.descent(job.compute, Lesson())
+    learner, readout = model.classifier(job.compute)
+    assert isinstance(readout, Descent)
     assert learner is not None
     train, test = (Features(learner, job.samples(part), job.batch) for part in (TRAIN, TEST))
     batches = TrainingBatches(train.samples, job.batch, 0, Stream.FINETUNING)

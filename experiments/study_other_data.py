@@ -15,8 +15,7 @@ from convcp.datasets import data_folder, load_dataset, load_samples
 from convcp.datasets.loading import SAMPLE_NAME
 from convcp.datasets.samples import Samples
 from convcp.training.features import Features
-from convcp.training.margin_readout import MarginReadout
-from convcp.training.readouts import errors_of
+from convcp.training.readouts import Lesson, errors_of
 from convcp.training.runs import Loop
 from convcp.training.settings import BATCH
 from convcp.training.trained import Trained
@@ -106,11 +105,11 @@ def _real_video() -> np.ndarray | None:
 
 def _direction_error(stack: Trained, train: Split, test: Split, seed: int) -> float:
     """The classifier's read-out, on filters that may have learned from other clips."""
-    model, learner = stack.with_blank_readout(motion.DIRECTIONS), stack.learner()
+    lesson = Lesson("margin", seed, mirror=False)
+    learner, readout = stack.with_blank_readout(motion.DIRECTIONS).classifier(lesson=lesson)
     taught, tested = (
         Features(learner, Samples.of(stack.scaling, x, labels=t), BATCH) for x, t in (train, test)
     )
-    readout = MarginReadout(learner.name, model.readout, mirrored=False, seed=seed)
     readout.fit(taught, Loop())
     return errors_of(readout, tested, Loop())["test_error"]
 

@@ -12,10 +12,10 @@ from convcp.datasets.parts import TEST
 from convcp.devices import chainer_device, require_memory
 from convcp.errors import InputError
 from convcp.training.batches import TrainingBatches
-from convcp.training.descent import Descent, Lesson
+from convcp.training.descent import Descent
 from convcp.training.features import Features
 from convcp.training.finetuning import RESULT_FILE
-from convcp.training.readouts import Curve, errors_of
+from convcp.training.readouts import Curve, Lesson, errors_of
 from convcp.training.runs import Loop, Output, Record, Run
 from convcp.training.settings import Schedule
 from convcp.training.storage import Arrays
@@ -78,8 +78,10 @@ def new_learner(
 class _Comparison(Descent):
     """A comparison network as a read-out of the pictures themselves."""
 
-    def __init__(self, learner: Backpropagation, lesson: Lesson, augmented: bool) -> None:
-        self._learner, self.lesson, self._augmented = learner, lesson, augmented
+    def __init__(
+        self, learner: Backpropagation, lesson: Lesson, augmented: bool, label: str
+    ) -> None:
+        self._learner, self.lesson, self._augmented, self.label = learner, lesson, augmented, label
 
     def step(self, features: Features, batches: TrainingBatches, number: int) -> None:
         pictures, labels = batches.at(number)
@@ -136,15 +138,16 @@ def train(
         learner = new_learner(
             rule, network, data, batch=batch, seed=seed, gpu=gpu, checkpoints=checkpoints
         )
-        readout = _Comparison(learner, Lesson(Schedule(iterations), seed, label=rule), augmented)
+        readout = _Comparison(
+            learner, Lesson(seed=seed, schedule=Schedule(iterations)), augmented, rule
+        )
         test = Features(None, data.samples(TEST), batch)
         curve = Curve(
             check_every or iterations, iterations, lambda: errors_of(readout, test, Loop())
         )
         output.say(f"Training the {network} network by {rule} on {data.name}.")
         loop = run if checkpoints else Loop(output.quiet)
-        readout.every = [curve]
-        readout.fit(Features(None, data.samples(), batch), loop)
+        readout.fit(Features(None, data.samples(), batch), loop, [curve])
         errors = errors_of(readout, test, Loop())
         points = [*curve.points, [iterations, errors["test_error"]]]
         return run.finish(errors | {"dataset": data.name, "curve": points})

@@ -12,9 +12,9 @@ import numpy as np
 from convcp.cli import jobs
 from convcp.cli.predict import part_in
 from convcp.datasets.layout import Layout
-from convcp.datasets.loading import as_parts, find_data, name_of
-from convcp.datasets.own import Division, conformed, layout_of
-from convcp.datasets.parts import NO_LABELS, TRAIN, Part, class_names, numbered_classes, scored_part
+from convcp.datasets.loading import as_dataset, as_parts, find_data, name_of
+from convcp.datasets.own import conformed
+from convcp.datasets.parts import NO_LABELS, TRAIN, Part, typed_classes
 from convcp.datasets.sources import Source
 from convcp.errors import InputError
 from convcp.estimators import CompetitiveClassifier, CompetitiveFeatures
@@ -50,47 +50,43 @@ def _unlabelled(arguments: Namespace, train: Part, layout: Layout) -> Source | N
 
 def fit(arguments: Namespace) -> None:
     """Without labels, only the features are learned. Rows of a mapped array are not copied."""
-    name, output = name_of(arguments.data), jobs.output_of(arguments)
-    reading = jobs.reading_of(arguments)
-    parts = as_parts(find_data(arguments.data, reading, arguments.targets))
-    train, test = parts[TRAIN], scored_part(parts)
+    reading, output = jobs.reading_of(arguments), jobs.output_of(arguments)
+    found = find_data(arguments.data, reading, arguments.targets)
+    name, train = name_of(arguments.data), as_parts(found)[TRAIN]
     jobs.refuse_size_of_arrays(arguments, train.files)
-    layout = layout_of(train, reading)
+    data = as_dataset(name, found, reading, standardise=True)
     if train.unlabelled_because != NO_LABELS:
-        raise InputError(f"{train.source} {train.unlabelled_because}")
-
-    everything = X = Source(train.x, train.source)
-    y, X_test, y_test, whole = train.y, None, None, None
-    if y is None:
+        raise InputError(str(data.unlabelled))
+    assert data.layout is not None
+    layout, X, X_test, y, y_test = data.layout, data.x_train, data.x_test, None, None
+    if data.unlabelled:
         output.say(f"{train.source} has no labels, so only the filters are learned.")
-    elif test is not None:
-        numbered_classes(test, class_names(y))  # refuses classes that can't be learned
-        X_test, y_test = conformed(test, layout, replace(reading, channel_axis="auto")), test.y
-    elif len(y[(division := Division.of(name, parts)).scored]):
-        output.say(str(division.remark))
-        (trained, scored, _), whole = division, everything.digest()
-        X, y, X_test, y_test = everything[trained], y[trained], everything[scored], y[scored]
+    else:
+        labels = typed_classes(data.classes, data.class_type)
+        y, y_test = labels[data.t_train], labels[data.t_test] if len(X_test) else None
+    if data.remark and len(X_test):
+        output.say(data.remark)
     more = _unlabelled(arguments, train, layout)
 
     given = {flag: value for flag in _PARAMETERS if (value := getattr(arguments, flag)) is not None}
     kind: Any = CompetitiveFeatures if y is None else CompetitiveClassifier
     model = kind(channel_axis=layout.channel_axis, verbose=not arguments.quiet, **given)
-    data = _digest([X, X_test, more], [y, y_test])
-    settings = {"command": "fit", "data": data, **model.get_params(), "verbose": None}
+    digest = _digest([X, X_test, more], [y, y_test])
+    settings = {"command": "fit", "data": digest, **model.get_params(), "verbose": None}
 
     with Run(output, RESULT_FILE, settings, [MODEL_FILE]) as run:
         if not (record := run.finished):
             output.say(f"Fitting {model.network} on {len(X):,} samples of {name} ({layout.kind}).")
             if y is not None:  # a folder that was not meant as a class shows here
-                names = class_names(y)
+                names = data.classes
                 listed = ", ".join(map(repr, names[:20])) + ", …" * (len(names) > 20)
                 output.say(f"There are {len(names):,} classes: {listed}")
             model.fit_in(run, X, y, X_unlabeled=more)
             results: dict[str, Any] = {"model": model.network, "dataset": name}
-            if X_test is not None and y_test is not None:
-                wrong = model.predict(X_test).astype(str) != y_test.astype(str)
+            if y_test is not None:
+                wrong = model.predict(X_test) != y_test
                 results |= {"test_error": 100 * wrong.mean(), "test_samples": len(wrong)}
-            model.set_params(verbose=False).stack_ = replace(model.stack_, whole=whole)
+            model.set_params(verbose=False).stack_ = replace(model.stack_, whole=data.whole)
             record = run.finish(results, lambda: model.save(output.folder / MODEL_FILE))
     if "test_error" in record:
         print(f"Test error {record['test_error']:.2f} % on {record['test_samples']:,} samples")

@@ -24,13 +24,13 @@ from convcp.datasets.scaling import Scaling
 from convcp.datasets.streamed import Streaming, find_pictures, streamed_dataset
 from convcp.errors import InputError
 from convcp.models.description import Shape
-from convcp.models.model import HIDDEN_UNITS, Model, described_model, load_model
+from convcp.models.model import HIDDEN_UNITS, Model, described_model, load_model, model_in
 from convcp.models.networks import RECIPES
 from convcp.models.recipe import PLENTY, Recipe
 from convcp.training.runs import Output
 from convcp.training.settings import BATCH, Compute, Job, batch_for
 from convcp.training.storage import Notes
-from convcp.training.trained import Trained, model_in
+from convcp.training.trained import Trained
 from convcp.training.weight_files import STACK_FILE, WeightFile, file_in
 
 STREAMED_NETWORK = "alex_cp"
@@ -245,12 +245,21 @@ def _load_data(arguments: Namespace, given: Given, by_recipe: bool) -> Dataset:
         return _with_model_classes(data, notes, arguments.readout) if has_classes else data
 
     if arguments.command != "evaluate" or scaling is None:
-        data = load(hold_some_out=True)
-    else:  # new data is scored whole, but the training data only on what was held out of it
-        data = load(hold_some_out=False)
-        if notes.get("whole") and notes["whole"] == data.whole:
-            data = load(hold_some_out=True)
-    return data.subset(arguments.samples)
+        return load(hold_some_out=True).subset(arguments.samples)
+    # Undivided data is scored whole if it is new, but else only on what was held out of it.
+    data = load(hold_some_out=False)
+    is_seen = data.whole and data.whole == notes.get("whole")
+    if data.whole and "estimator" in notes and not notes.get("whole"):
+        # Without a hash, its scaling tells; but not on series that were each normalised alike.
+        on_all, on_some = map(scaling.was_fitted_to, (data.x_train, loader(True).x_train))
+        if on_all and not on_some:
+            raise InputError(
+                f"{arguments.readout} was trained on all of {data.name}; give -D samples that it "
+                "has not seen"
+            )
+        is_seen = on_some and not on_all
+        data = replace(data, remark=f"{data.name} has no test part, so all of it is scored.")
+    return (load(hold_some_out=True) if is_seen else data).subset(arguments.samples)
 
 
 def count_of(data: Dataset) -> int:

@@ -40,8 +40,6 @@ def part_in(specs: Sequence[str], layout: Layout, part: str) -> Part:
         for spec in specs
     ]
     if all(found):
-        if layout.kind != "pictures":
-            raise InputError(f"the model takes {layout.kind}, not picture files; give an .npy")
         files = [file for some in found for file in some]
         return Part(read_pictures(files, (height, width), channels), None, specs[0], True, files)
     if len(specs) > 1:

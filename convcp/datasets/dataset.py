@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from convcp.datasets.decoding import PictureFiles
+from convcp.datasets.layout import Layout
 from convcp.datasets.parts import TEST, TRAIN, are_numbers
 from convcp.datasets.samples import Samples
 from convcp.datasets.scaling import BYTES, WHITE, Range, Scaling
@@ -29,7 +30,7 @@ class Dataset:
     t_train: np.ndarray = field(repr=False)
     x_test: Any = field(repr=False)
     t_test: np.ndarray = field(repr=False)
-    mean: np.ndarray = field(repr=False)
+    mean: Any = field(repr=False)
     names: tuple[str, ...] | None = field(default=None, repr=False)  # if not the labels themselves
     value_range: Range = BYTES  # the stored values that became 0 and 255
     unlabelled: str | None = field(default=None, repr=False)  # why all labels are 0, with no test
@@ -38,6 +39,9 @@ class Dataset:
     is_selection: bool = False  # of the classes
 
     contents: str = field(default="", repr=False)  # a hash of some streamed files
+    class_type: str = "<i4"  # NumPy's, of the labels as they came
+    # For standardised data, which has no `mean`: how its axes are read.
+    layout: Layout | None = field(default=None, repr=False)
     own_scaling: Scaling | None = field(default=None, repr=False)  # in place of the poster's
 
     @property
@@ -53,6 +57,8 @@ class Dataset:
     def scaling(self) -> Scaling:
         if self.own_scaling is not None:
             return self.own_scaling
+        if self.layout is not None:
+            return Scaling.standardising(self.layout, [self.x_train], by_pixel=True)
         if self.is_streamed:
             return Scaling.of_streamed(self.mean)
         return Scaling.of_poster(self.x_train.shape[1:], self.mean, self.value_range)
@@ -110,9 +116,10 @@ class Dataset:
         """A hash of the contents, whatever the set is called and however it was stored."""
         if self.is_streamed:
             return self._fingerprint_of_files()
-        digest, gain = hashlib.sha256(), self.scaling.gain
-        arrays = self.x_train, self.t_train, self.x_test, self.t_test, self.mean
-        for source in map(as_source, arrays if gain is None else (*arrays, gain)):
+        digest, scaling = hashlib.sha256(), self.scaling
+        constants = [scaling.mean, scaling.gain] if scaling.is_standardised else [self.mean]
+        arrays = self.x_train, self.t_train, self.x_test, self.t_test, *constants
+        for source in map(as_source, arrays):
             digest.update(f"{source.dtype.str}{source.shape}".encode())
             for chunk in source.chunks():
                 digest.update(np.ascontiguousarray(chunk).data)

@@ -1,8 +1,10 @@
 """From what the user gives with -D to a Dataset, or to samples as they are stored."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import platformdirs
@@ -122,11 +124,22 @@ def _find(spec: str | Path, reading: Reading) -> Dataset | Parts:
             f"{str(spec)!r} is neither a data set's name nor an existing file or folder; "
             f"give a path or one of {', '.join(DATASET_NAMES)}"
         )
-    if path.suffix.lower() == ".npy":
-        return {TRAIN: Part(read_npy(path), None, str(path))}
-    if path.suffix.lower() == ".zip":
-        raise InputError(f"{path} is an archive; unpack it, and give the folder")
+    return _FILE_READERS.get(path.suffix.lower(), _read_npz)(path)
+
+
+def _read_npz(path: Path) -> Dataset | Parts:
     return read_npz(path) if is_original(path) else read_archive(path)
+
+
+def _refuse_archive(path: Path) -> NoReturn:
+    raise InputError(f"{path} is an archive; unpack it, and give the folder")
+
+
+_FILE_READERS: dict[str, Callable[[Path], Dataset | Parts]] = {  # by suffix
+    ".npy": lambda path: {TRAIN: Part(read_npy(path), None, str(path))},
+    ".npz": _read_npz,
+    ".zip": _refuse_archive,
+}
 
 
 def _load_named(name: str) -> Dataset:

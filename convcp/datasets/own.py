@@ -1,7 +1,7 @@
 """From a user's parts to a Dataset: axes in order, values scaled, classes numbered."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,21 @@ from convcp.datasets.parts import (
     Part,
     Parts,
     class_names,
-    held_out_remark,
-    hold_out,
+    division,
     numbered_classes,
     scored_part,
 )
 from convcp.datasets.pictures import Size
-from convcp.datasets.scaling import BYTES, Range, Scaling, as_bytes, mean_picture, range_of
-from convcp.datasets.sources import Source, as_source
+from convcp.datasets.scaling import (
+    BYTES,
+    Range,
+    Scaling,
+    as_bytes,
+    content_digest,
+    mean_picture,
+    range_of,
+)
+from convcp.datasets.sources import Source
 from convcp.datasets.values import chunks
 from convcp.errors import InputError
 
@@ -55,6 +62,8 @@ def _layouts_giving(part: Part, clip: tuple[int, ...]) -> list[Layout]:
 
 def conformed(part: Part, layout: Layout, reading: Reading) -> Source:
     """A view of the samples with their axes as in `layout`, a model's."""
+    if part.files and layout.kind != "pictures":
+        raise InputError(f"the model takes {layout.kind}, not picture files; give an .npy")
     is_stated = reading.channel_axis != "auto"
     if not is_stated and not part.channels_first and part.x.shape[1:] == layout.shape:
         return Source(part.x, part.source)
@@ -98,58 +107,45 @@ def _on_byte_scale(part: Part, reading: Reading, known: Range | None) -> tuple[n
     return np.rint(scaled, out=scaled).astype(np.uint8) if is_whole else scaled, span
 
 
-class Division(NamedTuple):
-    """Which rows of a training part are trained on, and which stand in for a test part."""
-
-    trained: np.ndarray | slice
-    scored: np.ndarray | slice
-    remark: str | None = None
-
-    @classmethod
-    def of(cls, name: str, parts: Parts, hold_some_out: bool = True) -> "Division":
-        """A fifth is held out; or all is scored, for a model that was trained on other data."""
-        y = parts[TRAIN].y
-        if y is None or scored_part(parts) is not None:
-            return cls(slice(None), slice(0))
-        if not hold_some_out:
-            return cls(slice(None), slice(None))
-        held = hold_out(y)
-        return cls(~held, held, held_out_remark(name, held))
-
-
 def own_dataset(
     name: str, parts: Parts, reading: Reading, hold_some_out: bool, standardise: bool
 ) -> Dataset:
-    train, test, scaling = parts[TRAIN], scored_part(parts), reading.scaling
+    train, scaling = parts[TRAIN], reading.scaling
+    test = None if train.y is None else scored_part(parts)
     x: Any
     x_test: Any
     if standardise:
         layout = scaling.layout if scaling else layout_of(train, reading).in_windows()
         x = conformed(train, layout, reading)
-        x_test = test and conformed(test, layout, reading)
+        reading = reading if scaling else replace(reading, channel_axis="auto")
+        x_test = conformed(test, layout, reading) if test else None
     else:
         x, span = _on_byte_scale(train, reading, scaling.values[:2] if scaling else None)
         reading = replace(reading, channels=x.shape[1], size=x.shape[2:])
-        x_test = _on_byte_scale(test, reading, span)[0] if test and train.y is not None else None
-        if test and x_test is not None and x_test.shape[1:] != x.shape[1:]:
+        x_test = _on_byte_scale(test, reading, span)[0] if test else None
+        if test and x_test.shape[1:] != x.shape[1:]:
             raise InputError(
                 f"{test.source} has samples of shape {x_test.shape[1:]}, but the training "
                 f"samples are {x.shape[1:]}; save both parts at one size"
             )
-    names = whole = unlabelled = None
-    trained, scored, remark = Division.of(name, parts, hold_some_out)
+
+    data: dict[str, Any] = {}
     if train.y is None:
-        t, unlabelled = np.zeros(len(x), np.int32), f"{train.source} {train.unlabelled_because}"
+        t = np.zeros(len(x), np.int32)
+        x_test, t_test, data["unlabelled"] = (
+            x[:0],
+            t[:0],
+            f"{train.source} {train.unlabelled_because}",
+        )
     else:
         t = numbered_classes(train, names := class_names(train.y))
-    if test and names:
-        t_test = numbered_classes(test, names)
-    else:
-        x_test, t_test, whole = x[scored], t[scored], as_source(x).digest() if names else None
-    x, t = x[trained], t[trained]
-    arrays, notes = (x, t, x_test, t_test), (unlabelled, remark, whole)
-    if not standardise:
-        return Dataset(name, *arrays, mean_picture(x), names, span, *notes)
-    scaling = scaling or Scaling.standardising(layout, [x], by_pixel=True)
-    assert scaling.mean is not None
-    return Dataset(name, *arrays, scaling.mean[:, 0], names, BYTES, *notes, own_scaling=scaling)
+        data |= {"names": names, "class_type": train.y.dtype.str}
+        if test is not None:
+            t_test = numbered_classes(test, names)
+        else:
+            data["whole"] = content_digest(x, layout if standardise else None)
+            trained, scored, data["remark"] = division(name, train.y, hold_some_out)
+            x, t, x_test, t_test = x[trained], t[trained], x[scored], t[scored]
+    if standardise:
+        return Dataset(name, x, t, x_test, t_test, None, layout=layout, own_scaling=scaling, **data)
+    return Dataset(name, x, t, x_test, t_test, mean_picture(x), value_range=span, **data)

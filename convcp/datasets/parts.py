@@ -1,9 +1,10 @@
 """A set's parts as a reader found them, their classes, and which of them are scored."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -108,5 +109,21 @@ def hold_out(y: np.ndarray) -> np.ndarray:
     return held
 
 
-def held_out_remark(name: str, held: np.ndarray) -> str:
-    return f"{name} has no test part, so {held.sum():,} of its {len(held):,} samples are held out."
+def division(name: str, y: np.ndarray, hold_some_out: bool) -> tuple[Any, Any, str | None]:
+    """For data without a test part: the rows to train on, those to score, and a remark on that.
+
+    A fifth is held out; or all is scored, for a model that was trained on other data.
+    """
+    if not hold_some_out:
+        return slice(None), slice(None), None
+    held = hold_out(y)
+    count = f"{held.sum():,} of its {len(held):,} samples"
+    return ~held, held, f"{name} has no test part, so {count} are held out."
+
+
+def typed_classes(classes: Sequence[Any], class_type: str | None) -> np.ndarray:
+    """The labels as they came, from their names."""
+    is_boolean = class_type == np.dtype(bool).str
+    return np.array(
+        [str(each) == "True" for each in classes] if is_boolean else classes, class_type
+    )

@@ -1,5 +1,6 @@
 """From a sample's values to the network's input. It is fixed at fit, and saved with the weights."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from convcp.datasets.layout import SIDE, Layout
-from convcp.datasets.sources import Source
+from convcp.datasets.sources import Source, as_source
 from convcp.datasets.values import DIM, Survey, require_same_scale
 from convcp.errors import InputError
 
@@ -76,9 +77,9 @@ class Scaling:
         def average(term: Scale, axes: tuple[int, ...]) -> np.ndarray:
             total: Any = 0.0
             for source in sources:
-                span = plain._known_range(source.values)
+                span = plain.known_range(source.values)
                 for chunk in source.chunks():
-                    values = plain._in_units(chunk, span).astype(np.float64, order="C")
+                    values = plain.in_units(chunk, span).astype(np.float64, order="C")
                     total += term(values).mean(axis=axes, keepdims=True).sum(axis=0)
             return total / sum(map(len, sources))
 
@@ -98,7 +99,7 @@ class Scaling:
         # Dividing twice rounds as the original does; (values − mean) / 255 is a bit off.
         return self.mean if self.white is None or self.mean is None else self.mean / self.white
 
-    def _known_range(self, found: Survey) -> Range | None:
+    def known_range(self, found: Survey) -> Range | None:
         """Pictures may be fitted as bytes and then come on the 0–1 scale, or the reverse."""
         if self.is_standardised:
             fitted, is_series = _RANGES.get(self.values.levels), self.layout.kind == "series"
@@ -111,7 +112,7 @@ class Scaling:
         """How to read new samples. Refuses another shape, and pictures in other units."""
         self.layout.check(source.shape, source.name)
         (low, high, levels), found = self.values, source.values
-        span = self._known_range(found)
+        span = self.known_range(found)
         if self.is_standardised:
             is_checked = self.layout.kind != "series"
             deviation = SPREAD / self.gain.min() * (WHITE if levels == "0-255" else 1)
@@ -124,7 +125,7 @@ class Scaling:
     def scale_for(self, source: Source) -> Scale:
         return partial(self.clips, span=self.range_for(source))
 
-    def _in_units(self, values: np.ndarray, span: Range | None) -> np.ndarray:
+    def in_units(self, values: np.ndarray, span: Range | None) -> np.ndarray:
         """Bytes, the same as floats, and those divided by 255 all give the very same float32."""
         values = self.layout.as_clips(values)
         if span is None:
@@ -137,7 +138,7 @@ class Scaling:
 
     def clips(self, values: np.ndarray, span: Range | None = BYTES) -> np.ndarray:
         """A new float32 array of (sample, channel, frame, row, column)."""
-        scaled = self._in_units(values, span)
+        scaled = self.in_units(values, span)
         if self.gain is None:
             return scaled if self._centre is None else np.subtract(scaled, self._centre, out=scaled)
         with np.errstate(over="ignore"):
@@ -146,8 +147,27 @@ class Scaling:
             raise InputError("X has values far beyond those that were fitted; check its units")
         return scaled
 
+    def was_fitted_to(self, source: Source) -> bool:
+        """Whether the samples have exactly the means and deviations of a standardised scaling."""
+        if not (self.is_standardised and len(source)):
+            return False
+        assert self.mean is not None
+        again: Any = Scaling.standardising(self.layout, [source], self.mean[0].size > 1)
+        shift, factor = (again.mean - self.mean) * self.gain, again.gain / self.gain
+        return bool(max(np.abs(shift).max(), np.abs(factor - 1).max()) < 1e-12)
+
     def mirrored(self, pictures: np.ndarray) -> np.ndarray:
         """The inputs of the mirror images. The poster's mean picture is not turned with them."""
         if self.is_standardised or self._centre is None:
             return pictures[..., ::-1]
         return (pictures + self._centre[:, 0])[..., ::-1] - self._centre[:, 0]
+
+
+def content_digest(samples: Any, layout: Layout | None) -> str:
+    """A hash. With their layout, it is the same for any order of axes and type of the values."""
+    source, digest = as_source(samples), hashlib.sha256()
+    plain = Scaling(layout, source.values, None) if layout else None
+    for chunk in source.chunks():
+        values = plain.in_units(chunk, plain.known_range(source.values)) if plain else chunk
+        digest.update(values.tobytes())
+    return digest.hexdigest()[:16]

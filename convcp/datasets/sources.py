@@ -1,6 +1,5 @@
 """A user's array, in memory or on a disk, read a few rows at a time."""
 
-import hashlib
 import mmap
 from collections.abc import Iterator
 from functools import cached_property
@@ -65,12 +64,6 @@ class Source:
 
     def chunks(self) -> Iterator[np.ndarray]:
         return chunks(self.shape, self.read)
-
-    def digest(self) -> str:
-        digest = hashlib.sha256()
-        for chunk in self.chunks():
-            digest.update(chunk.tobytes())
-        return digest.hexdigest()[:16]
 
     @cached_property
     def values(self) -> Survey:

@@ -19,8 +19,7 @@ from convcp.datasets.parts import (
     VALIDATION,
     class_names,
     class_numbers,
-    held_out_remark,
-    hold_out,
+    division,
 )
 from convcp.datasets.paths import Listing
 from convcp.errors import InputError
@@ -114,10 +113,9 @@ def streamed_dataset(
     elif test is not None:
         paths_test, t_test = test.paths, _numbered(test, names)
     else:
-        paths_test, t_test, whole = paths, t, _hash_of_files(PictureFiles(paths, decoder))
-        if hold_some_out:
-            remark = held_out_remark(name, held := hold_out(t))
-            paths, t, paths_test, t_test = paths[~held], t[~held], paths[held], t[held]
+        whole = _hash_of_files(PictureFiles(paths, decoder))
+        trained, scored, remark = division(name, t, hold_some_out)
+        paths, t, paths_test, t_test = paths[trained], t[trained], paths[scored], t[scored]
 
     x, x_test = PictureFiles(paths, decoder), PictureFiles(paths_test, decoder)
     contents, mean = _hash_of_files(x), streaming.mean

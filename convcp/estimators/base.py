@@ -2,10 +2,10 @@
 
 import copy
 import io
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -19,53 +19,43 @@ from convcp.datasets.scaling import Scaling
 from convcp.datasets.sources import Source, as_source
 from convcp.errors import InputError
 from convcp.estimators.parameters import check_parameters
-from convcp.models.description import Network, Shape
+from convcp.models.description import Network, Shape, winner_takes_all
 from convcp.models.model import described_model
 from convcp.models.modern import MODERN
 from convcp.models.networks import RECIPES
 from convcp.models.recipe import PLENTY
-from convcp.models.records import network_as_dict, network_from_dict
+from convcp.models.records import AbsentRule, network_as_dict, network_from_dict
 from convcp.training.batches import TrainingBatches
 from convcp.training.learner import Course, compete
 from convcp.training.runs import Loop
 from convcp.training.sampling import Stream
 from convcp.training.settings import Compute, batch_for
-from convcp.training.storage import Arrays, Notes, decode, encode, write_arrays
+from convcp.training.storage import Arrays, Notes, decode, encode, require_finite, write_arrays
 from convcp.training.trained import Trained
 from convcp.training.weight_files import ESTIMATOR_VERSION, WeightFile, file_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FITTED = ("stack_", "n_iter_", "seed_", "classes_", "rehearsal_", "is_partial_")  # all in its file
 
+
+@dataclass(eq=False, repr=False)
 class CompetitiveEstimator(BaseEstimator):
-    stack_: Trained
-    n_iter_: int
-    seed_: int
-    _saved_as: ClassVar[str]
+    network: str | Network = MODERN
+    _: KW_ONLY
+    channel_axis: ChannelAxis = "auto"
+    n_filters: Any = "auto"
+    iterations: Any = "auto"
+    start: str = "auto"
+    frames: int = FRAMES
+    batch_size: Any = "auto"
+    random_state: Any = 0
+    verbose: bool = False
 
-    def __init__(
-        self,
-        network: str | Network = MODERN,
-        *,
-        channel_axis: ChannelAxis = "auto",
-        n_filters: Any = "auto",
-        iterations: Any = "auto",
-        start: str = "auto",
-        frames: int = FRAMES,
-        batch_size: Any = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.network = network
-        self.channel_axis = channel_axis
-        self.n_filters = n_filters
-        self.iterations = iterations
-        self.start = start
-        self.frames = frames
-        self.batch_size = batch_size
-        self.random_state = random_state
-        self.verbose = verbose
+    stack_: Trained = field(init=False)
+    n_iter_: int = field(init=False)
+    seed_: int = field(init=False)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -138,7 +128,7 @@ class CompetitiveEstimator(BaseEstimator):
         batches = TrainingBatches(samples.pictures(), compute.batch, seed, Stream.PRETRAINING)
         course = Course(batches, len(steps), stack.model.recipe.rho, start, earlier=steps.start)
         compete(learner := stack.learner(compute, course.optimizer), course, loop)
-        return replace(stack, weights=learner.weights())
+        return replace(stack, weights=require_finite(learner.weights()))
 
     def filters(self, layer: str | None = None) -> np.ndarray:
         """A layer's filters, by default the first's, as (filter, channel, …).
@@ -179,7 +169,7 @@ class CompetitiveEstimator(BaseEstimator):
         if isinstance(self.random_state, np.random.RandomState):
             parameters["random_state"] = self.seed_
         arrays, notes = self.stack_.contents()
-        notes |= {"estimator": self._saved_as, "estimator_version": ESTIMATOR_VERSION}
+        notes |= {"estimator": type(self).__name__, "estimator_version": ESTIMATOR_VERSION}
         notes |= {"parameters": parameters, "iterations": self.n_iter_, "seed": self.seed_}
         return arrays, notes
 
@@ -220,29 +210,30 @@ class CompetitiveEstimator(BaseEstimator):
             ) from error
         return estimator
 
-    def _is_taught_in_batches(self) -> bool:
-        return False
-
     def __getstate__(self) -> dict[str, Any]:
         """What was fitted is pickled as its saved file, which outlives any move of modules."""
         state = super().__getstate__()
         if not self.__sklearn_is_fitted__():
             return state
-        unfitted = {name: value for name, value in state.items() if not name.endswith("_")}
-        return unfitted | {"saved": encode(*self._contents(self._is_taught_in_batches()))}
+        state = {name: value for name, value in state.items() if name not in _FITTED}
+        saved = encode(*self._contents(keep_samples=vars(self).get("is_partial_", False)))
+        own = (b for b in self.network_.branches if b.rule is not winner_takes_all)
+        rules = {
+            b.name: b.rule for b in own if not isinstance(b.rule, AbsentRule)
+        }  # files lack them
+        return state | {"saved": saved, "rules": rules}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: value for name, value in state.items() if name != "saved"})
-        if "saved" in state:
-            contents = decode(io.BytesIO(state["saved"]), "the pickle", "pickle it again")
+        state = dict(state)
+        saved, rules = state.pop("saved", None), state.pop("rules", {})
+        super().__setstate__(state)
+        if saved is not None:
+            contents = decode(io.BytesIO(saved), "the pickle", "pickle it again")
             self._restore(WeightFile.of("the pickle", *contents))
-            if isinstance(self.network, Network):  # it has the code of its rules, which files lack
-                rules = {branch.name: branch.rule for branch in self.network.branches}
-                own = self.network_.with_branches(
-                    self.network_.name, lambda b: replace(b, rule=rules.get(b.name, b.rule))
-                )
-                if described_model(own).identity == self.stack_.model.identity:
-                    self.stack_ = replace(self.stack_, model=described_model(own))
+            network = self.network_.with_branches(
+                self.network_.name, lambda b: replace(b, rule=rules.get(b.name, b.rule))
+            )
+            self.stack_ = replace(self.stack_, model=described_model(network))
 
     def __copy__(self) -> Self:
         """Unlike a pickle, a copy keeps all that `partial_fit` needs."""

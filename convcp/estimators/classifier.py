@@ -1,9 +1,7 @@
 """Competitive features with a linear read-out, as a scikit-learn classifier."""
 
 import copy
-import math
-import re
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,21 +10,21 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
-from convcp.datasets.layout import FRAMES, ChannelAxis
+from convcp.datasets.parts import typed_classes
 from convcp.datasets.samples import Samples
 from convcp.datasets.sources import Source
 from convcp.errors import InputError
 from convcp.estimators.base import CompetitiveEstimator
-from convcp.models.description import Network
-from convcp.models.modern import MODERN, RECIPE
-from convcp.models.networks import layerwise_recipe
+from convcp.models.modern import RECIPE
 from convcp.training.features import Features
 from convcp.training.margin_readout import MarginReadout, Rehearsal
+from convcp.training.readouts import Lesson
 from convcp.training.runs import Loop
 from convcp.training.storage import ATTACHED, Arrays, Notes, prefixed
 from convcp.training.weight_files import WeightFile
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
     """`CompetitiveFeatures`, learned without the labels, under a linear support vector machine.
 
@@ -49,40 +47,14 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         As for `CompetitiveFeatures`.
     """
 
-    classes_: np.ndarray
-    rehearsal_: Rehearsal
-    is_partial_: bool  # whether it has been through `partial_fit`
     __module__ = "convcp"  # where a pickle looks for it
-    _saved_as = "CompetitiveClassifier"
 
-    def __init__(
-        self,
-        network: str | Network = MODERN,
-        *,
-        channel_axis: ChannelAxis = "auto",
-        n_filters: Any = "auto",
-        iterations: Any = "auto",
-        start: str = "auto",
-        frames: int = FRAMES,
-        batch_size: Any = "auto",
-        penalty: float = RECIPE.penalty,
-        mirror: Any = "auto",
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            network,
-            channel_axis=channel_axis,
-            n_filters=n_filters,
-            iterations=iterations,
-            start=start,
-            frames=frames,
-            batch_size=batch_size,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.penalty = penalty
-        self.mirror = mirror
+    penalty: float = RECIPE.penalty
+    mirror: Any = "auto"
+
+    classes_: np.ndarray = field(init=False)
+    rehearsal_: Rehearsal | None = field(init=False)
+    is_partial_: bool = field(init=False)  # whether it has been through `partial_fit`
 
     @property
     def coef_(self) -> np.ndarray:
@@ -125,7 +97,7 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
             raise InputError(f"classes differs from {self.classes_}; leave it out, or call fit")
         if len(sources) > 1:
             raise InputError("the filters are learned already; pass X_unlabeled in the first call")
-        if not len(self.rehearsal_.labels):  # a batch would then undo the rest
+        if self.rehearsal_ is None:  # a batch would then undo the rest
             raise InputError(
                 "this classifier was saved or pickled without the samples that partial_fit "
                 "rehearses; save it with keep_samples=True, or call fit"
@@ -148,25 +120,19 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         # On a copy, so that a fit that fails or is stopped leaves no new filters under old weights.
         new = copy.copy(self)
         new._learn_filters(sources, loop, more_to_come=is_partial)
-        names = [each.item() if isinstance(each, np.generic) else each for each in classes]
-        new.stack_ = new.stack_.with_blank_readout(names)
-        new.rehearsal_ = Rehearsal.empty(math.prod(new.stack_.feature_shape))
+        blank = new.stack_.with_blank_readout(_as_json(classes))
+        new.stack_, new.rehearsal_ = replace(blank, class_type=classes.dtype.str), None
         new._teach(sources[0], labels, None if self.mirror == "auto" else bool(self.mirror), loop)
         self.__dict__.update(vars(new), classes_=classes, is_partial_=is_partial)
         return self
 
     def _teach(self, source: Source, labels: np.ndarray, mirror: bool | None, loop: Loop) -> None:
         stack, compute = self.stack_, self._compute(self.stack_.picture)
-        samples, learner = Samples.of(stack.scaling, source, labels=labels), stack.learner(compute)
-        recipe = replace(layerwise_recipe(stack.network), penalty=float(self.penalty))
-        readout = MarginReadout(
-            learner.name,
-            stack.readout,
-            mirror,
-            self.seed_,
-            recipe=recipe,
-            rehearsal=self.rehearsal_,
-        )
+        penalty, rehearsal = float(self.penalty), self.rehearsal_
+        lesson = Lesson("margin", self.seed_, mirror=mirror, penalty=penalty, rehearsal=rehearsal)
+        learner, readout = stack.classifier(compute, lesson)
+        assert isinstance(readout, MarginReadout)
+        samples = Samples.of(stack.scaling, source, labels=labels)
         readout.fit(Features(learner, samples, compute.batch, "training features"), loop)
         self.stack_, self.rehearsal_ = stack.taught(readout), readout.rehearsal
 
@@ -192,29 +158,26 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         """
         self._write(path, keep_samples)
 
-    def _is_taught_in_batches(self) -> bool:
-        return self.is_partial_
-
     def _contents(self, keep_samples: bool = False) -> tuple[Arrays, Notes]:
         arrays, notes = super()._contents()
-        if keep_samples:
+        if keep_samples and self.rehearsal_:
             notes[ATTACHED] |= prefixed("rehearsal", asdict(self.rehearsal_))
-        return arrays, notes | {"class_type": self.classes_.dtype.str, "partial": self.is_partial_}
+        return arrays, notes | {"partial": self.is_partial_}
 
     def _restore(self, file: WeightFile) -> None:
         if file.is_stack:
             raise InputError(f"{file.name} was fitted without labels; fit a classifier with them")
         super()._restore(file)
         notes, kept = file.notes, file.attached("rehearsal")
-        self.classes_ = np.array(notes["classes"], notes.get("class_type"))
-        if "class_type" not in notes and all(map(_is_number, notes["classes"])):
-            self.classes_ = self.classes_.astype(int)  # the commands keep all classes as text
-        self.rehearsal_ = Rehearsal(**kept) if kept else Rehearsal.empty(self.coef_.shape[1])
+        self.classes_ = typed_classes(self.stack_.classes, self.stack_.class_type)
+        self.rehearsal_ = Rehearsal(**kept) if len(kept.get("labels", ())) else None
         self.is_partial_ = notes.get("partial", False)
 
 
-def _is_number(name: str) -> bool:
-    return re.fullmatch("0|-?[1-9][0-9]{0,17}", name) is not None
+def _as_json(classes: np.ndarray) -> list[Any]:
+    """In a form from which their dtype gives them back."""
+    plain = classes.astype({"M": str, "m": int}.get(classes.dtype.kind, classes.dtype))
+    return [each.item() if isinstance(each, np.generic) else each for each in plain]
 
 
 def _checked_labels(y: Any, source: Source) -> np.ndarray:

@@ -54,7 +54,6 @@ class CompetitiveFeatures(TransformerMixin, CompetitiveEstimator):
     """
 
     __module__ = "convcp"  # where a pickle looks for it
-    _saved_as = "CompetitiveFeatures"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

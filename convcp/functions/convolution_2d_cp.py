@@ -1,6 +1,5 @@
 """A convolution whose filters compete for their input patches."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ import chainer.functions as F
 from chainer.utils import conv
 
 from convcp.errors import InputError
-from convcp.models.description import CONSCIENCE, Pair, Rule, as_pair, winner_takes_all
+from convcp.models.description import CONSCIENCE, Pair, Rule, apply_rule, as_pair, winner_takes_all
 
 Join = Callable[[Any, Any], None]  # adds other processes' patch sums and win counts, in place
 PatchSums = Callable[[Any, Any, Pair, Pair, Pair], Any]
@@ -59,14 +58,7 @@ class Competition(chainer.FunctionNode):
     def learners(self, u: Any, b: Any, step: int) -> Any:
         """What the rule says of each position, in u's shape: (picture, filter, row, column)."""
         by_position = u.transpose(0, 2, 3, 1)
-        responses = by_position.reshape(-1, u.shape[1])
-        asked = {"step": step} if "step" in inspect.signature(self.rule).parameters else {}
-        amounts = self.rule(responses, b, **asked)
-        if getattr(amounts, "shape", None) != responses.shape:
-            raise InputError(
-                f"the rule {getattr(self.rule, '__name__', self.rule)} returned no array of u's "
-                f"shape, {responses.shape}; return how much each filter learns from each patch"
-            )
+        amounts = apply_rule(self.rule, by_position.reshape(-1, u.shape[1]), b, step)
         return amounts.reshape(by_position.shape).transpose(0, 3, 1, 2)
 
     def add_gradients(
@@ -77,7 +69,8 @@ class Competition(chainer.FunctionNode):
         b = conscience[0].array if conscience else u.xp.zeros(len(W), u.dtype)
         learners = self.learners(u.array, b, step)
         sums = patch_sums(x.array, learners, W.shape[2:], self.stride, self.pad)
-        wins = (learners if learners.dtype == bool else learners.clip(0, None)).sum(axis=(0, 2, 3))
+        won = learners if learners.dtype == bool else learners.astype(u.dtype).clip(0, None)
+        wins = won.sum(axis=(0, 2, 3))
         if join is not None:
             join(sums, wins)
         _add_gradient(W, -rho * damping * sums)

@@ -1,5 +1,6 @@
 """A network as plain data, from which both the Chainer graph and the kernels are built."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,6 +26,20 @@ def winner_takes_all(u: Any, b: Any) -> Any:
     """The condition of the poster's equation 1: the filters tied at the maximum of u + b learn."""
     scores = u + b
     return scores == scores.max(axis=1, keepdims=True)
+
+
+def apply_rule(rule: Rule, u: Any, b: Any, step: int) -> Any:
+    """Refuses what is not an amount for each patch and filter."""
+    amounts = rule(u, b, **({"step": step} if "step" in inspect.signature(rule).parameters else {}))
+    name = getattr(rule, "__name__", rule)
+    if getattr(amounts, "shape", None) != u.shape:
+        raise InputError(
+            f"the rule {name} returned no array of u's shape, {u.shape}; "
+            "return how much each filter learns from each patch"
+        )
+    if amounts.dtype.kind != "b" and not math.isfinite(abs(amounts).max()):
+        raise InputError(f"the rule {name} returned NaN or infinity; mend it, as for an overflow")
+    return amounts
 
 
 def as_pair(value: int | Pair) -> Pair:

@@ -1,11 +1,12 @@
 """What `-M` names: a built-in network, a baseline, or a model file written for the original."""
 
+import hashlib
 import importlib.util
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,65 +20,95 @@ from convcp.models.description import Network, Shape
 from convcp.models.layerwise import LayerwiseStack
 from convcp.models.networks import NETWORKS, RECIPES, recipe_of
 from convcp.models.recipe import Recipe
-from convcp.models.records import fingerprint_of
+from convcp.models.records import network_as_dict, network_from_dict, signature
 
 HIDDEN_UNITS = 4096
 MODEL_NAMES = (*RECIPES, *BASELINES)
 
 
-@dataclass(frozen=True)
 class Model:
+    """Makes the two chains: the stack, and its read-out."""
+
     name: str
-    fingerprint: str  # changes with the definition, so that a checkpoint can't outlive it
-    new_stack: Callable[..., chainer.Chain]  # from the pictures' shape, and perhaps `initialW`
-    new_readout: Callable[[tuple[int, ...], int], chainer.Chain]  # features' shape, classes
     network: Network | None = None  # the description, without which there are no kernels
     hidden: int | None = None  # of a read-out that has such a setting
-    is_from_file: bool = False
-    # About how many weights `new_readout` would make, where that is known beforehand.
-    readout_weights: Callable[[tuple[int, ...], int], int] = lambda features, n_classes: 0
+
+    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+        raise NotImplementedError
+
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+        raise NotImplementedError
+
+    def readout_weights(self, features: tuple[int, ...], n_classes: int) -> int:
+        """About how many `new_readout` would make, where that is known beforehand."""
+        return 0
+
+    def definition(self) -> str:
+        raise NotImplementedError
+
+    def notes(self) -> dict[str, Any]:
+        """What a weight file says of it."""
+        return {"model": self.name, "hidden": self.hidden, "from_model_file": False}
+
+    @cached_property
+    def identity(self) -> str:
+        """It changes with the definition, so that a checkpoint can't outlive that."""
+        return f"{self.name} {hashlib.sha256(self.definition().encode()).hexdigest()[:16]}"
 
     @property
     def is_layerwise(self) -> bool:
         return self.network is not None and self.network.layerwise
 
     @property
-    def identity(self) -> str:
-        return f"{self.name} {self.fingerprint}"
-
-    @property
     def recipe(self) -> Recipe:
         return recipe_of(self.network)
 
 
+class _Described(Model):
+    network: Network
+
+    def __init__(self, network: Network) -> None:
+        self.name, self.network = network.name, network
+
+    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+        self.network.shapes(picture)
+        kind = LayerwiseStack if self.network.layerwise else Stack
+        return kind(self.network, picture[0], initialW=initialW)
+
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+        return Readout(self.network.readout, math.prod(features), n_classes)
+
+    def readout_weights(self, features: tuple[int, ...], n_classes: int) -> int:
+        return math.prod(features) * n_classes
+
+    def definition(self) -> str:
+        return signature(self.network)
+
+    def notes(self) -> dict[str, Any]:
+        return {"model": self.name, "network": network_as_dict(self.network)}
+
+
 def described_model(network: Network) -> Model:
-    def new_stack(picture: Shape, initialW: Any = None) -> chainer.Chain:
-        network.shapes(picture)
-        kind = LayerwiseStack if network.layerwise else Stack
-        return kind(network, picture[0], initialW=initialW)
-
-    def new_readout(features: tuple[int, ...], n_classes: int) -> Readout:
-        return Readout(network.readout, math.prod(features), n_classes)
-
-    return Model(
-        network.name,
-        fingerprint_of(network),
-        new_stack,
-        new_readout,
-        network,
-        readout_weights=lambda features, n_classes: math.prod(features) * n_classes,
-    )
+    return _Described(network)
 
 
-def _baseline_model(name: str, hidden: int) -> Model:
-    return Model(
-        name,
-        fingerprint_of(f"{BASELINES[name]} {hidden}"),
-        lambda picture, initialW=None: NoStack(),
-        lambda features, n_classes: Baseline(BASELINES[name], hidden, n_classes),
-        hidden=hidden,
-        readout_weights=lambda picture, n_classes: dense_weights(BASELINES[name], picture, hidden),
-    )
+class _Baseline(Model):
+    hidden: int
+
+    def __init__(self, name: str, hidden: int) -> None:
+        self.name, self.hidden, self._widths = name, hidden, BASELINES[name]
+
+    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+        return NoStack()
+
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+        return Baseline(self._widths, self.hidden, n_classes)
+
+    def readout_weights(self, features: tuple[int, ...], n_classes: int) -> int:
+        return dense_weights(self._widths, features, self.hidden)
+
+    def definition(self) -> str:
+        return f"{self._widths} {self.hidden}"
 
 
 @contextmanager
@@ -92,38 +123,40 @@ def blamed_on_model(what: str, remedy: str) -> Iterator[None]:
         raise InputError(f"{what} ({type(error).__name__}: {cause}); {remedy}") from error
 
 
-def _file_model(path: Path, hidden: int) -> Model:
-    if not path.is_file():
-        raise InputError(f"there is no model file {path}; check -M and -N")
-    spec = importlib.util.spec_from_file_location(f"convcp_model_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    with blamed_on_model(f"{path} does not import", "mend the file"):
-        spec.loader.exec_module(module)
+class _ModelFile(Model):
+    def __init__(self, path: Path, hidden: int) -> None:
+        if not path.is_file():
+            raise InputError(f"there is no model file {path}; check -M and -N")
+        self.name, self.hidden, self._path, self._code = path.stem, hidden, path, path.read_bytes()
+        spec = importlib.util.spec_from_file_location(f"convcp_model_{path.stem}", path)
+        assert spec is not None and spec.loader is not None
+        self._module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        with blamed_on_model(f"{path} does not import", "mend the file"):
+            spec.loader.exec_module(self._module)
 
-    def build(chain: str, argument: object) -> chainer.Chain:
+    def _build(self, chain: str, argument: object) -> chainer.Chain:
         remedy = "a model file defines the chains CP(with_bp) and BP(n)"
-        with blamed_on_model(f"{chain}({argument}) of {path} fails", remedy):
-            return getattr(module, chain)(argument)
+        with blamed_on_model(f"{chain}({argument}) of {self._path} fails", remedy):
+            return getattr(self._module, chain)(argument)
 
-    def new_readout(features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+        return self._build("CP", True)  # it is training that freezes a stack
+
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
         """n is the number of hidden units, unless the file makes it the number of outputs."""
-        readout = build("BP", hidden)
+        readout = self._build("BP", self.hidden)
         with (
-            blamed_on_model(f"BP of {path} fails on the stack's output", "mend the file"),
+            blamed_on_model(f"BP of {self._path} fails on the stack's output", "mend the file"),
             chainer.using_config("train", False),
         ):
             outputs = readout(np.zeros((1, *features), np.float32)).shape[1:]
-        return build("BP", n_classes) if outputs == (hidden,) else readout
+        return self._build("BP", n_classes) if outputs == (self.hidden,) else readout
 
-    return Model(
-        path.stem,
-        fingerprint_of(f"{path.read_bytes()!r} {hidden}"),
-        lambda picture, initialW=None: build("CP", True),  # it is training that freezes a stack
-        new_readout,
-        hidden=hidden,
-        is_from_file=True,
-    )
+    def definition(self) -> str:
+        return f"{self._code!r} {self.hidden}"
+
+    def notes(self) -> dict[str, Any]:
+        return super().notes() | {"from_model_file": True}
 
 
 def load_model(
@@ -134,7 +167,7 @@ def load_model(
     A network such as the modern one follows from the shape of a `picture`.
     """
     if folder is not None or name.endswith(".py"):
-        return _file_model(Path(folder or "", name.removesuffix(".py") + ".py"), hidden)
+        return _ModelFile(Path(folder or "", name.removesuffix(".py") + ".py"), hidden)
     if name in RECIPES and picture is not None:
         return described_model(RECIPES[name].network(picture))
     if name in NETWORKS:
@@ -142,5 +175,17 @@ def load_model(
     if name in RECIPES:
         raise InputError(f"{name} follows from the data's shape; give load_model the picture")
     if name in BASELINES:
-        return _baseline_model(name, hidden)
+        return _Baseline(name, hidden)
     raise InputError(f"unknown model {name!r}; give a .py file or one of {', '.join(MODEL_NAMES)}")
+
+
+def model_in(notes: dict[str, Any]) -> Model:
+    """The one that weights name. A stored network holds, whatever today's of that name is."""
+    if "network" in notes:
+        return described_model(network_from_dict(notes["network"]))
+    name = notes.get("model")
+    if notes.get("from_model_file"):  # a weight file must not choose what code is run
+        raise InputError(f"the weights are for the model file {name}.py; give it to -M")
+    if name is None or name.endswith(".py"):
+        raise InputError("no weight file says which network to use; give -M, such as modern")
+    return load_model(name, hidden=notes.get("hidden") or HIDDEN_UNITS)

@@ -1,5 +1,6 @@
 """The poster's competitive networks, and the table of all recipes by name."""
 
+import re
 from dataclasses import replace
 
 from convcp.models import modern
@@ -78,9 +79,14 @@ RECIPES: dict[str, Recipe] = {
 }
 
 
+def _family_of(name: str) -> str:
+    """The name of the network that this one was narrowed, pruned or otherwise derived from."""
+    return re.split("/|_pruned|_no_conscience", name)[0]
+
+
 def layerwise_recipe(network: Network) -> LayerwiseRecipe:
     """The one of its name, or else the modern one. Any margin read-out has its settings from it."""
-    named = RECIPES.get(network.name)
+    named = RECIPES.get(_family_of(network.name))
     return named if isinstance(named, LayerwiseRecipe) else modern.RECIPE
 
 
@@ -88,5 +94,5 @@ def recipe_of(network: Network | None) -> Recipe:
     """The one of its name, or else the usual one for a network that learns as it does."""
     if network is not None and network.layerwise:
         return layerwise_recipe(network)
-    named = RECIPES.get(network.name) if network else None
+    named = RECIPES.get(_family_of(network.name)) if network else None
     return named if type(named) is Recipe else RECIPES["mnist_cp"]

@@ -1,15 +1,15 @@
 """A network's description as JSON. Of a rule it keeps the name, and never the code."""
 
 import hashlib
-import inspect
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import cattrs
+import numpy as np
 from cattrs.gen import make_dict_unstructure_fn, override
 
 from convcp.errors import InputError
-from convcp.models.description import Branch, Network, Rule
+from convcp.models.description import Branch, Network, Rule, apply_rule
 
 
 @dataclass(frozen=True)
@@ -25,41 +25,39 @@ class AbsentRule:
         )
 
 
-def _definition(part: Any) -> Any:
-    """What decides a function's results, without the addresses that differ between processes."""
-    if inspect.iscode(part):
-        return part.co_code, part.co_names, [*map(_definition, part.co_consts)]
-    if not inspect.isfunction(part):
-        return part
-    enclosed = (cell.cell_contents for cell in part.__closure__ or ())
-    own = [_definition(each) for each in enclosed if each is not part]
-    return _definition(part.__code__), part.__defaults__, part.__kwdefaults__, own
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
 def _rule_name(rule: Rule) -> str:
     if isinstance(rule, AbsentRule):
         return rule.name
-    name = getattr(rule, "__name__", type(rule).__name__)
-    return f"{name} ({_digest(repr(_definition(rule)))})"
+    return getattr(rule, "__name__", type(rule).__name__)
+
+
+def _behaviour(branch: Branch) -> str:
+    """A rule is known by what it does, which may hang on any variable or function that it reads."""
+    if isinstance(branch.rule, AbsentRule):
+        return branch.rule.name
+    rng, digest = np.random.default_rng(0), hashlib.sha256()
+    for step in (0, 1, 10, 100, 1_000, 10_000):
+        u, b = rng.normal(size=(32, branch.filters)) / 4, rng.normal(size=branch.filters) / 40
+        amounts = apply_rule(branch.rule, u.astype(np.float32), b.astype(np.float32), step)
+        # In few digits, so that another processor's rounding seldom shows.
+        digest.update(f"{(amounts * rng.random(u.shape)).sum():.4g} ".encode())
+    return digest.hexdigest()
 
 
 def _without_defaults(part: Any) -> Any:
-    if callable(part):
-        return _rule_name(part)
     if is_dataclass(part):
         values = ((field, getattr(part, field.name)) for field in fields(part))
-        return {f.name: _without_defaults(value) for f, value in values if value != f.default}
+        return {
+            f.name: _behaviour(cast(Branch, part)) if f.name == "rule" else _without_defaults(value)
+            for f, value in values
+            if value != f.default
+        }
     return [_without_defaults(each) for each in part] if isinstance(part, tuple) else part
 
 
-def fingerprint_of(definition: Network | str) -> str:
-    """Defaults are left out, so that a new option changes none."""
-    is_text = isinstance(definition, str)
-    return _digest(str(definition) if is_text else repr(_without_defaults(definition)))
+def signature(network: Network) -> str:
+    """The description as text. Defaults are left out, so that a new option changes none."""
+    return repr(_without_defaults(network))
 
 
 _CONVERTER = cattrs.Converter(forbid_extra_keys=True, detailed_validation=False)

@@ -3,6 +3,8 @@
 The penalty is chosen on held-out training data. The test set takes no part.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -10,9 +12,9 @@ from convcp.devices import require_memory
 from convcp.errors import InputError
 from convcp.kernels.cpu import linear
 from convcp.training.features import Features
-from convcp.training.losses import Loss, error_rate, lbfgs
-from convcp.training.readouts import LinearReadout
-from convcp.training.runs import Loop, Record
+from convcp.training.losses import Loss, cross_entropy, error_rate, lbfgs, squared_error
+from convcp.training.readouts import Lesson, LinearReadout
+from convcp.training.runs import Every, Loop, Record
 from convcp.training.sampling import Stream, one_blas_thread, shuffle
 from convcp.training.storage import Arrays
 
@@ -133,11 +135,11 @@ class PenaltySearch:
 
 
 class ConvergedReadout(LinearReadout):
-    def __init__(self, name: str, weights: Arrays, loss: Loss, seed: int) -> None:
+    def __init__(self, name: str, weights: Arrays, lesson: Lesson) -> None:
         super().__init__(name, weights)
-        self._loss, self._seed = loss, seed
+        self._loss, self._seed = squared_error if lesson.mse else cross_entropy, lesson.seed
 
-    def fit(self, features: Features, loop: Loop) -> Record:
+    def fit(self, features: Features, loop: Loop, every: Sequence[Every] = ()) -> Record:
         classes, width = self.layer()[0].shape
         require_memory(
             3.2 * features.size() + 8 * width * (classes * (2 * HISTORY + 24) + 128),
@@ -146,6 +148,6 @@ class ConvergedReadout(LinearReadout):
         )
         rows, labels = features.keep(loop.output.quiet), features.samples.labels
         search = PenaltySearch(rows, labels, classes, self._loss, self._seed)
-        loop.loop("penalties", search.steps, search.step, [search])
+        loop.loop("penalties", search.steps, search.step, [search], every)
         self.load(*search.solution())
         return search.summary()

@@ -1,7 +1,6 @@
 """Read-outs that learn by mini-batches: on the kernels, on the graph, or end to end."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import chainer
@@ -12,40 +11,30 @@ from convcp.training.batches import TrainingBatches
 from convcp.training.features import Features, dense
 from convcp.training.learner import HOST, only_forward
 from convcp.training.losses import cross_entropy, graph_loss, squared_error
-from convcp.training.readouts import LinearReadout, Readout
+from convcp.training.readouts import Lesson, LinearReadout, Readout
 from convcp.training.runs import Every, Loop, Record, Resumable
 from convcp.training.sampling import Stream, seeded
-from convcp.training.settings import Compute, Schedule
+from convcp.training.settings import Compute
 from convcp.training.storage import Arrays, arrays_of, prefixed, restore, under
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """How a read-out descends its loss."""
-
-    schedule: Schedule = Schedule()
-    seed: int = 0
-    mse: bool = False
-    label: str = "fine-tuning"
 
 
 class Descent(Readout, Resumable):
     """A read-out that takes a `step` for each batch."""
 
     lesson: Lesson
-    every: Sequence[Every] = ()  # what `fit` does now and then
+    label = "fine-tuning"  # of its progress
 
     def step(self, features: Features, batches: TrainingBatches, number: int) -> None:
         raise NotImplementedError
 
-    def fit(self, features: Features, loop: Loop) -> Record:
+    def fit(self, features: Features, loop: Loop, every: Sequence[Every] = ()) -> Record:
         lesson, samples = self.lesson, features.samples
         batches = TrainingBatches(samples, features.batch, lesson.seed, Stream.FINETUNING)
 
         def step(number: int) -> None:
             self.step(features, batches, number)
 
-        loop.loop(lesson.label, lesson.schedule.iterations, step, [self], self.every)
+        loop.loop(self.label, lesson.schedule.iterations, step, [self], every)
         return {}
 
 

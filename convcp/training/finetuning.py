@@ -1,6 +1,7 @@
 """The runs that train a read-out on labels, and that score the test set."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,11 @@ import numpy as np
 
 from convcp.datasets.parts import TEST, TRAIN
 from convcp.errors import InputError
-from convcp.models.networks import layerwise_recipe
 from convcp.training.batches import Skipped
-from convcp.training.converged import ConvergedReadout
-from convcp.training.descent import Lesson
 from convcp.training.features import Features
-from convcp.training.learner import Learner, only_forward
-from convcp.training.losses import cross_entropy, squared_error, squared_hinge
-from convcp.training.margin_readout import MarginReadout
-from convcp.training.readouts import Curve, Readout, errors_of
-from convcp.training.runs import Loop, Output, Record, Run
+from convcp.training.learner import only_forward
+from convcp.training.readouts import Curve, Lesson, errors_of
+from convcp.training.runs import Every, Loop, Output, Record, Run
 from convcp.training.settings import Job, Schedule
 from convcp.training.snapshots import READOUT, STACK, Snapshots, write_chains
 from convcp.training.storage import fingerprint
@@ -29,19 +25,16 @@ RESULT_FILE = "result.json"
 CHECK_EVERY = 100
 
 
-@dataclass
 class _Classifying:
     """A job's features and their read-out. `files` names those of the chains that learn."""
 
-    job: Job
-    output: Output
-    trained: Trained
-    learner: Learner | None
-    readout: Readout
-    files: dict[str, str]
-
-    def __post_init__(self) -> None:
+    def __init__(self, job: Job, output: Output, trained: Trained, lesson: Lesson | None) -> None:
+        self.job, self.output, self.trained = job, output, trained
+        self.learner, self.readout = trained.classifier(job.compute, lesson)
         self.test = self.features(TEST, "test features")
+        self.files = {READOUT: READOUT_FILE} if lesson else {}
+        if lesson and trained.weights and not lesson.frozen:
+            self.files[STACK] = TUNED_STACK_FILE
 
     def features(self, part: str = TRAIN, label: str = "training features") -> Features:
         return Features(self.learner, self.job.samples(part), self.job.batch, label)
@@ -59,18 +52,18 @@ class _Classifying:
         )
 
     def complete(
-        self, run: Run, task: str, train: Features | None, curve: Curve | None = None
+        self, run: Run, task: str, train: Features | None, every: Sequence[Every] = ()
     ) -> Record:
         """Fit the read-out, if there are features to `train` on, and score the test set."""
         job, readout = self.job, self.readout
         self.output.say(job.announcement(task, readout.name))
         with np.errstate(over="ignore", invalid="ignore"):  # divergence gets one clear line
-            results = {} if train is None else readout.fit(train, run)
+            results = {} if train is None else readout.fit(train, run, every)
             self.test.mirrored = bool(readout.mirrored)
             results |= errors_of(readout, self.test, run) | job.results(readout.name)
         if readout.mirrored is not None:
             results["mirrored"] = readout.mirrored
-        if curve is not None:
+        for curve in (each for each in every if isinstance(each, Curve)):
             results["curve"] = curve.ending_at(results["test_error"])
         return run.finish(results, lambda: write_chains(self.now(), self.output.folder, self.files))
 
@@ -103,15 +96,13 @@ def finetune(
     is_streamed = job.data.is_streamed
     check_every = check_every or (schedule.iterations_per_rate if is_streamed else CHECK_EVERY)
     trained = _with_readout(job, stack_file, WeightFile.read(start) if start else None)
-    files = {READOUT: READOUT_FILE}
-    if trained.weights and not frozen:
-        files[STACK] = TUNED_STACK_FILE
-    learner, readout = trained.descent(job.compute, Lesson(schedule, job.seed, mse), frozen)
-    task = _Classifying(job, output, trained, learner, readout, files)
-    every = snapshots.every(schedule.iterations_per_epoch, task.now, output.folder, files)
+    lesson = Lesson("descent", job.seed, mse, schedule, frozen)
+    task = _Classifying(job, output, trained, lesson)
+    every = snapshots.every(schedule.iterations_per_epoch, task.now, output.folder, task.files)
     checks = Loop(quiet=output.quiet or not is_streamed)
-    curve = Curve(check_every, schedule.iterations, lambda: errors_of(readout, task.test, checks))
-    readout.every = [*every, curve]
+    curve = Curve(
+        check_every, schedule.iterations, lambda: errors_of(task.readout, task.test, checks)
+    )
     with task.run(
         "finetune",
         stack_file,
@@ -131,7 +122,7 @@ def finetune(
             if schedule.iterations * job.batch > len(train.samples):
                 train.keep_if_room(output.quiet)
             task.test.keep_if_room(output.quiet)
-        return task.complete(run, "Fine-tuning", train, curve)
+        return task.complete(run, "Fine-tuning", train, [*every, curve])
 
 
 def _is_one_linear_layer(readout: chainer.Chain) -> bool:
@@ -168,16 +159,9 @@ def converge(
             f"--converge needs a stack and one linear layer as its read-out, which "
             f"{model.name} does not have; leave out --converge"
         )
-    learner, weights, seed = trained.learner(job.compute), trained.readout, job.seed
-    readout: Readout
-    if margin or model.is_layerwise:
-        recipe = layerwise_recipe(trained.network)
-        command, loss = "finetune", squared_error if mse else squared_hinge
-        readout = MarginReadout(learner.name, weights, mirror, seed, loss, recipe)
-    else:
-        command, loss = "finetune --converge", squared_error if mse else cross_entropy
-        readout = ConvergedReadout(learner.name, weights, loss, seed)
-    task = _Classifying(job, output, trained, learner, readout, {READOUT: READOUT_FILE})
+    kind: Any = "margin" if margin or model.is_layerwise else "converged"
+    task = _Classifying(job, output, trained, Lesson(kind, job.seed, mse, mirror=mirror))
+    command = "finetune" if kind == "margin" else "finetune --converge"
     given = {} if mirror is None else {"mirror": mirror}
     with task.run(command, stack_file, mse=mse, **given) as run:
         return run.finished or task.complete(run, "Converging the read-out of", task.features())
@@ -205,7 +189,7 @@ def evaluate(job: Job, output: Output, stack_file: Path | None, readout_file: Pa
     trained = _with_readout(job, stack_file, file)
     trained.require_own_stack(file, stack_file)
     _require_all_classes(job, trained, file)
-    task = _Classifying(job, output, trained, *trained.classifier(job.compute), {})
+    task = _Classifying(job, output, trained, None)
     weights = trained.readout
     if trained.mirrored is not None:  # as its records have always had it
         weights = {path.rpartition("/")[2]: array for path, array in weights.items()}

@@ -7,9 +7,10 @@ from scipy.sparse import csr_array
 from convcp.devices import free_gpu_memory
 from convcp.kernels.cuda.linear import CudaLinear, Rows
 from convcp.training.batches import TrainingBatches
-from convcp.training.descent import KernelDescent, Lesson
+from convcp.training.descent import KernelDescent
 from convcp.training.features import Features
 from convcp.training.poster import PosterKernels
+from convcp.training.readouts import Lesson
 from convcp.training.settings import Compute
 from convcp.training.storage import Arrays
 

@@ -18,7 +18,7 @@ from convcp.training.learner import SMALLER_BATCH, Learner, only_forward
 from convcp.training.poster import PosterGraph, PosterKernels
 from convcp.training.sampling import Stream, seeded
 from convcp.training.settings import Compute, Optimizer
-from convcp.training.storage import Arrays, restore
+from convcp.training.storage import Arrays, require_finite, restore
 
 
 def try_out(model: Model, picture: Shape, chain: Callable[[], Any]) -> tuple[int, ...]:
@@ -88,6 +88,7 @@ def learner_for(
     """Without an optimizer, the stack only gives features."""
     network, device, batch = model.network, compute.device, compute.batch
     purpose = f"{model.name} on a batch of {batch:,} samples of {'x'.join(map(str, picture))}"
+    require_finite(weights)  # the kernels take their indices from comparisons
     is_plain = optimizer is None or optimizer.is_plain_sgd
 
     if network is not None and network.layerwise:

@@ -1,19 +1,19 @@
 """The margin read-out in bounded memory: on rows kept on a disk, at once or a batch at a time."""
 
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from convcp.devices import require_memory
-from convcp.models.modern import RECIPE
 from convcp.models.recipe import LayerwiseRecipe
 from convcp.training import margin
 from convcp.training.features import Features, dense
-from convcp.training.losses import Loss, squared_hinge
-from convcp.training.readouts import LinearReadout
-from convcp.training.runs import Loop, Record
+from convcp.training.losses import squared_error, squared_hinge
+from convcp.training.readouts import Lesson, LinearReadout
+from convcp.training.runs import Every, Loop, Record
 from convcp.training.sampling import Stream, shuffle
 from convcp.training.storage import Arrays
 from convcp.training.tables import DenseTable, require_disk
@@ -32,8 +32,8 @@ class Rehearsal:
     seen: np.ndarray  # how many samples, without an axis
 
     @classmethod
-    def empty(cls, width: int, seen: Any = 0) -> "Rehearsal":
-        return cls(np.zeros((0, width), np.float16), np.zeros(0, int), np.array(seen))
+    def empty(cls, width: int) -> "Rehearsal":
+        return cls(np.zeros((0, width), np.float16), np.zeros(0, int), np.array(0))
 
     def choose(self, new: int, seed: int) -> np.ndarray:
         """Among the kept rows and `new` ones, a choice that is uniform over all ever seen."""
@@ -46,21 +46,12 @@ class Rehearsal:
 
 
 class MarginReadout(LinearReadout):
-    """With `mirrored` None, `fit` finds out whether mirror images help."""
-
-    def __init__(
-        self,
-        name: str,
-        weights: Arrays,
-        mirrored: bool | None = None,
-        seed: int = 0,
-        loss: Loss = squared_hinge,
-        recipe: LayerwiseRecipe = RECIPE,
-        rehearsal: Rehearsal | None = None,
-    ) -> None:
+    def __init__(self, name: str, weights: Arrays, lesson: Lesson, recipe: LayerwiseRecipe) -> None:
         super().__init__(name, weights)
-        self.mirrored, self._seed, self._loss, self._recipe = mirrored, seed, loss, recipe
-        self.rehearsal = rehearsal or Rehearsal.empty(self._W.shape[1])
+        self.mirrored, self._seed, self._recipe = lesson.mirror, lesson.seed, recipe
+        self._loss = squared_error if lesson.mse else squared_hinge
+        self._penalty = lesson.penalty or recipe.penalty
+        self.rehearsal = lesson.rehearsal or Rehearsal.empty(self._W.shape[1])
 
     def load(self, W: np.ndarray, b: np.ndarray) -> None:
         self._W, self._b = W, b
@@ -96,7 +87,7 @@ class MarginReadout(LinearReadout):
         loop.output.say(f"On held-out training pictures, mirror images {verdict}.")
         return {"leave_one_out_losses": losses}
 
-    def fit(self, features: Features, loop: Loop) -> Record:
+    def fit(self, features: Features, loop: Loop, every: Sequence[Every] = ()) -> Record:
         """A read-out that has learned before learns these samples as well."""
         (classes, width), earlier = self._W.shape, self.rehearsal
         labels = np.concatenate([earlier.labels, features.samples.labels])
@@ -108,7 +99,7 @@ class MarginReadout(LinearReadout):
         stored = loop.scratch.stat().st_size // 4 if loop.scratch and loop.scratch.exists() else 0
         require_disk(len(labels) * width - stored, loop.scratch and loop.scratch.parent)
         results = self._decide_on_mirroring(features, loop) if self.mirrored is None else {}
-        features.mirrored = bool(self.mirrored)
+        features = replace(features, mirrored=bool(self.mirrored))
         with closing(DenseTable("rows", width, loop.scratch)) as table:
             if len(earlier.rows):
                 table.append(earlier.rows)
@@ -128,7 +119,7 @@ class MarginReadout(LinearReadout):
         weights stand for.
         """
         kept, seen, classes = len(self.rehearsal.labels), int(self.rehearsal.seen), len(self._b)
-        loss, seed, penalty = self._loss, self._seed, self._recipe.penalty
+        loss, seed, penalty = self._loss, self._seed, self._penalty
         if kept == seen:
             return self.load(
                 *margin.fit_readout(rows, labels, classes, seed, loss, penalty, on_step)

@@ -62,7 +62,8 @@ class Ranks:
         """
         device, host = chainer.backend.get_device_from_array(sums), chainer.get_device("@numpy")
         all_wins = self._communicator.allreduce(host.send(wins))
-        winners = device.send(np.nonzero(all_wins))  # the others' sums are zero everywhere
+        # Where wins are counted, the others' sums are zero. A rule's amounts may be negative.
+        winners = device.send(np.nonzero((all_wins > 0) | (all_wins.dtype.kind == "f")))
         sums[winners] = device.send(self._communicator.allreduce(host.send(sums[winners])))
         wins[...] = device.send(all_wins)
 

@@ -1,7 +1,8 @@
 """What every read-out offers, and how it is tested."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,7 +11,24 @@ from convcp.kernels.cpu import linear
 from convcp.training.features import Features
 from convcp.training.losses import classes_ahead
 from convcp.training.runs import Every, Loop, Record
+from convcp.training.settings import Schedule
 from convcp.training.storage import Arrays
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """How a read-out learns. `Trained.classifier` chooses one by it."""
+
+    kind: Literal["descent", "converged", "margin"] = "descent"
+    seed: int = 0
+    mse: bool = False  # squared error, in place of the kind's own loss
+    # Of descent, which goes on into the stack unless that is frozen.
+    schedule: Schedule = Schedule()
+    frozen: bool = True
+    # Of the margin. What is None is found out, or taken from the recipe.
+    mirror: bool | None = None
+    penalty: float | None = None
+    rehearsal: Any = None  # of its earlier lessons
 
 
 class Readout:
@@ -19,7 +37,7 @@ class Readout:
     name: str  # of the backend, with the stack's
     mirrored: bool | None = None  # whether it takes mirrored features, if it is one that may
 
-    def fit(self, features: Features, loop: Loop) -> Record:
+    def fit(self, features: Features, loop: Loop, every: Sequence[Every] = ()) -> Record:
         """Learn the samples' labels, and return what a run's record should say of that."""
         raise NotImplementedError
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from convcp.errors import InputError
 from convcp.files import write_atomically
+from convcp.training.sampling import one_blas_thread
 from convcp.training.storage import Arrays, prefixed, read_arrays, under, write_arrays
 
 RECORD_VERSION = 1
@@ -186,9 +186,7 @@ class Run(Loop):
         with ExitStack() as held:
             held.callback(self._lock.release)
             self._inspect()
-            # Threaded products round differently, and a seed must give one result on any number
-            # of threads. The kernels don't use BLAS.
-            held.enter_context(threadpool_limits(1, "blas"))
+            held.enter_context(one_blas_thread())
             self._held = held.pop_all()
         return self
 

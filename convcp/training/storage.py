@@ -58,10 +58,15 @@ def fingerprint(arrays: Arrays) -> str:
     return digest.hexdigest()[:16]
 
 
-def encode(arrays: Arrays, notes: Mapping[str, Any]) -> bytes:
+def require_finite(arrays: Arrays) -> Arrays:
     for name, array in arrays.items():
         if not np.isfinite(array).all():
             raise InputError(f"training diverged, and {name} is no longer finite; lower the rate")
+    return arrays
+
+
+def encode(arrays: Arrays, notes: Mapping[str, Any]) -> bytes:
+    require_finite(arrays)
     content, notes = io.BytesIO(), dict(notes)
     arrays = arrays | prefixed(f"_{ATTACHED}", notes.pop(ATTACHED, {}))
     with h5py.File(content, "w") as file:

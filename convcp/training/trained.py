@@ -14,10 +14,11 @@ from convcp.datasets.scaling import Scaling
 from convcp.devices import require_memory
 from convcp.errors import InputError
 from convcp.models.description import Network, Shape
-from convcp.models.model import HIDDEN_UNITS, Model, described_model, load_model
-from convcp.models.records import network_as_dict, network_from_dict
+from convcp.models.model import Model, model_in
+from convcp.models.networks import layerwise_recipe
 from convcp.training.batches import TrainingBatches
-from convcp.training.descent import Descent, EndToEnd, GraphDescent, KernelDescent, Lesson
+from convcp.training.converged import ConvergedReadout
+from convcp.training.descent import EndToEnd, GraphDescent, KernelDescent
 from convcp.training.features import Features, dense
 from convcp.training.learner import Course, Learner, compete
 from convcp.training.learners import (
@@ -28,7 +29,7 @@ from convcp.training.learners import (
     uses_kernels,
 )
 from convcp.training.margin_readout import MarginReadout
-from convcp.training.readouts import Readout
+from convcp.training.readouts import Lesson, Readout
 from convcp.training.runs import Loop
 from convcp.training.sampling import Stream, seeded
 from convcp.training.settings import Compute, Job, Optimizer
@@ -44,19 +45,8 @@ from convcp.training.storage import (
 )
 from convcp.training.weight_files import TUNED_STACK_FILE, WeightFile, file_in, notes_of
 
+_OF_LABELS = ("classes", "class_type", "selected", "whole")  # what only a read-out's file notes
 BYTES_PER_WEIGHT = 32  # with its gradient, an optimizer's state, and the copies that are saved
-
-
-def model_in(notes: Notes) -> Model:
-    """The one that weights name. A stored network holds, whatever today's of that name is."""
-    if "network" in notes:
-        return described_model(network_from_dict(notes["network"]))
-    name = notes.get("model")
-    if notes.get("from_model_file"):  # a weight file must not choose what code is run
-        raise InputError(f"the weights are for the model file {name}.py; give it to -M")
-    if name is None or name.endswith(".py"):
-        raise InputError("no weight file says which network to use; give -M, such as modern")
-    return load_model(name, hidden=notes.get("hidden") or HIDDEN_UNITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +60,7 @@ class Trained:
     winner_ratio: float = 0.0
     readout: Arrays = field(default_factory=dict, repr=False)
     classes: tuple[Any, ...] = ()
+    class_type: str | None = None  # NumPy's, of the labels that it was given
     mirrored: bool | None = None  # of a margin read-out: whether it takes mirrored features
     selected: bool = False  # whether its classes are a choice among the data's
     whole: str | None = None  # the hash of data that had no test part, of which it saw only some
@@ -104,7 +95,10 @@ class Trained:
                 "load_dataset(data, scaling=Trained.load(path).scaling)"
             )
         new = cls.new(job.model, job.scaling, file, job.winner_ratio, job.seed)
-        return replace(new, selected=job.data.is_selection, whole=job.data.whole)
+        data = job.data
+        return replace(
+            new, class_type=data.class_type, selected=data.is_selection, whole=data.whole
+        )
 
     @classmethod
     def frozen(cls, job: Job, stack_file: Path | None) -> "Trained":
@@ -135,8 +129,8 @@ class Trained:
         trained = cls.new(model or model_in(notes), scaling, stack, notes["winner_ratio"])
         if file.is_stack:
             return trained
-        trained = replace(trained, selected=notes.get("selected", False), whole=notes.get("whole"))
-        return trained.with_readout(notes["classes"], file)
+        of_labels = {key: notes[key] for key in _OF_LABELS if key in notes}
+        return replace(trained, **of_labels).with_readout(notes["classes"], file)
 
     @property
     def network(self) -> Network:
@@ -210,19 +204,18 @@ class Trained:
         model, ratio = self.model, self.winner_ratio
         return learner_for(model, self.picture, self.weights, compute, ratio, optimizer)
 
-    def classifier(self, compute: Compute) -> tuple[Learner | None, Readout]:
-        """What gives the features, and what reads them out."""
-        if self.mirrored is None:
-            return self.descent(compute, Lesson())
-        learner = self.learner(compute)
-        return learner, MarginReadout(learner.name, self.readout, self.mirrored)
+    def classifier(
+        self, compute: Compute = Compute(), lesson: Lesson | None = None
+    ) -> tuple[Learner | None, Readout]:
+        """What gives the features, and what reads them out: the only place that chooses one.
 
-    def descent(
-        self, compute: Compute, lesson: Lesson, frozen: bool = True
-    ) -> tuple[Learner | None, Descent]:
-        """The same, with a read-out that learns by mini-batches."""
-        ratio = self.winner_ratio
-        if not (frozen and self.weights):
+        Without a lesson, the read-out only scores.
+        """
+        lesson = lesson or Lesson(
+            "descent" if self.mirrored is None else "margin", mirror=self.mirrored
+        )
+        ratio, weights = self.winner_ratio, self.readout
+        if not (lesson.frozen and self.weights):
             uses_kernels(self.model, compute, "backpropagation into the stack, which -n turns off")
             if len(self.scaling.layout.starts) > 1:
                 raise InputError("errors can't be backpropagated through video's windows; add -n")
@@ -230,17 +223,20 @@ class Trained:
             require_graph_memory(lambda x: chain(stack(x, wr=ratio)), self.picture, compute)
             return None, EndToEnd(stack, chain, ratio, lesson, compute)
         learner = self.learner(compute)
-        if learner.name == "graph" or not lesson.schedule.optimizer.is_plain_sgd:
-            name = (
-                "graph" if learner.name == "graph" else "kernels (stack) and the graph (read-out)"
-            )
+        name = learner.name
+        if lesson.kind == "margin":
+            return learner, MarginReadout(name, weights, lesson, layerwise_recipe(self.network))
+        if lesson.kind == "converged":
+            return learner, ConvergedReadout(name, weights, lesson)
+        if name == "graph" or not lesson.schedule.optimizer.is_plain_sgd:
+            name = name if name == "graph" else "kernels (stack) and the graph (read-out)"
             chain = self.readout_chain()
             return learner, GraphDescent(name, chain, self.feature_shape, lesson, compute)
         if compute.gpu < 0:
-            return learner, KernelDescent(self.readout, lesson)
+            return learner, KernelDescent(weights, lesson)
         from convcp.training.gpu_descent import GpuDescent  # needs CuPy
 
-        return learner, GpuDescent(self.readout, lesson, compute)
+        return learner, GpuDescent(weights, lesson, compute)
 
     def _samples(self, X: Any) -> Samples:
         return X if isinstance(X, Samples) else Samples.of(self.scaling, X)
@@ -278,15 +274,12 @@ class Trained:
 
     def contents(self) -> tuple[Arrays, Notes]:
         """Its file's arrays, and the notes with which nothing must be repeated to use them."""
-        model = self.model
-        notes: Notes = {"hidden": model.hidden, "from_model_file": model.is_from_file}
-        if model.network is not None:
-            notes = {"network": network_as_dict(model.network)}
-        notes |= {"model": model.name, "winner_ratio": self.winner_ratio, **notes_of(self.scaling)}
+        notes = self.model.notes() | notes_of(self.scaling)
+        notes["winner_ratio"] = self.winner_ratio
         if not self.readout:
             return self.weights, notes
         notes[ATTACHED] |= prefixed("stack", self.weights)
-        notes |= {"classes": self.classes, "selected": self.selected, "whole": self.whole}
+        notes |= {key: getattr(self, key) for key in _OF_LABELS}
         mirrored = {} if self.mirrored is None else {"mirrored": self.mirrored}
         return self.readout, notes | mirrored | {"stack": fingerprint(self.weights)}
 

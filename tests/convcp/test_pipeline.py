@@ -7,16 +7,18 @@ import pickle
 import pickletools
 import signal
 from contextlib import redirect_stderr
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy.sparse import load_npz
 
 from convcp import CompetitiveClassifier, CompetitiveFeatures
 from convcp.cli import main
-from convcp.datasets import load_dataset
+from convcp.datasets import load_dataset, load_samples
 from convcp.errors import InputError
 from convcp.training.storage import read_arrays
 from convcp.training.trained import Trained
@@ -123,6 +125,44 @@ def test_the_estimators_take_what_the_commands_saved(convcp):
     assert Trained.load("baseline").scores(data.x_test[:3]).shape == (3, 10)
 
 
+@pytest.mark.parametrize("labels", [[2, 10, 1], ["2", "10", "1"], [True, False, True]])
+def test_classes_come_back_as_they_were_given(convcp, labels):
+    X, y = samples("series", 9)
+    np.savez("data.npz", X=X, y=(y := np.array(labels)[y]))
+    convcp("finetune -M mnist_cp --untrained -D data.npz -n -i 1")
+    classes = CompetitiveClassifier.load("runs").classes_
+    assert classes.dtype == y.dtype and set(classes.tolist()) == set(labels)
+
+
+def test_evaluate_knows_the_training_samples_in_any_form(convcp):
+    X, y = load_samples("digits.npz")
+    X, y = X[:60, 0, ::2, ::2], y[:60] % 2
+    for name, values in {"bytes": X, "fractions": X / 255, "new": 255 - X}.items():
+        np.savez(name, X=values, y=y)
+    convcp("fit -D bytes.npz -i 1 --filters 8 -O fit")
+    held = record("fit")["test_samples"]
+    estimator = CompetitiveClassifier.load("fit")
+    estimator.stack_ = replace(estimator.stack_, whole=None)  # as release 0.1 saved it
+    estimator.save("old.h5")
+    for path in ("fit", "old.h5"):
+        for name, count in {"bytes": held, "fractions": held, "new": 60}.items():
+            convcp(f"evaluate -F {path} -D {name}.npz --overwrite")
+            assert record("runs")["test_samples"] == count
+    estimator.fit(X, y).save("all.h5")
+    assert "trained on all" in convcp("evaluate -F all.h5 -D fractions.npz -O all", status=1)
+
+
+def test_normalised_series_are_not_taken_for_the_training_samples(convcp):
+    X, y = samples("series")
+    X = (X - X.mean(axis=1, keepdims=True)) / X.std(axis=1, keepdims=True)
+    CompetitiveClassifier(n_filters=8, iterations=1).fit(X[:15], y[:15]).save("model.h5")
+    np.savez("new.npz", X=X[15:], y=y[15:])
+    assert "on 15 " in convcp("evaluate -F model.h5 -D new.npz")
+    Path("photos").mkdir()
+    Image.new("L", (9, 9)).save("photos/1.png")
+    assert "not picture files" in convcp("features -W model.h5 -D photos", status=1)
+
+
 def test_finetune_finds_the_stack_of_a_model_file(convcp):
     convcp("pretrain -M own.py -D digits.npz -i 1 -B 4")
     assert "Using the stack" in convcp("finetune -M own.py -D digits.npz -R 8 -i 1 -B 4 -n")
@@ -208,6 +248,26 @@ def test_a_pickle_is_the_saved_file_and_names_no_module_inside(classifier):
     assert {text for text in texts if "convcp" in text or "numpy" in text} == {"convcp"}
     X, _ = samples("series")
     assert_array_equal(pickle.loads(content).class_scores(X), classifier.class_scores(X))
+
+
+class WithThreshold(CompetitiveClassifier):
+    def fit(self, X, y):
+        self.threshold_ = 0.25
+        return super().fit(X, y)
+
+
+def test_a_pickle_keeps_what_a_subclass_adds_and_any_labels():
+    X, y = samples("series", 9)
+    for labels in (
+        np.datetime64("2020-01-01") + y,
+        y.astype("m8[s]"),
+        y.astype(str).astype(object),
+    ):
+        model = WithThreshold(n_filters=4, iterations=0).fit(X, labels)
+        twin = pickle.loads(pickle.dumps(model))
+        assert twin.threshold_ == 0.25 and twin.classes_.dtype == labels.dtype
+        assert_array_equal(twin.predict(X), model.predict(X))
+    assert_array_equal(pickle.loads(pickle.dumps(model.stack_)).scores(X), model.class_scores(X))
 
 
 def test_a_pickle_holds_samples_only_after_partial_fit(classifier):

@@ -1,6 +1,8 @@
 """A branch's rule is a function, which the graph calls."""
 
 import pickle
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from convcp.errors import InputError
 from convcp.links.convolution_2d_cp import Convolution2DCP
 from convcp.models.description import Branch, Network, Pooling, Stage
 from convcp.models.model import described_model
+from convcp.training.ranks import Ranks
 
 X = np.random.default_rng(0).normal(size=(6, 2, 7, 7)).astype(np.float32)
 
@@ -93,18 +96,38 @@ def test_a_saved_model_predicts_without_its_rule_and_does_not_learn_by_another(t
 
 
 def test_a_pickled_model_goes_on_by_its_rule():
-    model = fitted(network(rule=soft))
+    model = fitted(network(rule=partial(soft)))
     twin = pickle.loads(pickle.dumps(model))
     assert_array_equal(twin.partial_fit(X).filters(), model.partial_fit(X).filters())
 
 
-def test_a_checkpoint_cannot_outlive_its_rule():
-    def sharpened(factor):
-        return lambda u, b: soft(factor * u, b)
+def test_a_checkpoint_lasts_as_long_as_its_rule_does_the_same():
+    settings = {"factor": 1}
 
-    def fingerprint(rule):
-        return described_model(network(rule=rule)).fingerprint
+    def sharpened(u, b, extra=1):
+        return soft(settings["factor"] * extra * u, b)
 
-    rules = [sharpened(1), sharpened(2), lambda u, b: u > 0, lambda u, b: u > 1, soft]
-    assert len({*map(fingerprint, rules), described_model(network()).fingerprint}) == 6
-    assert fingerprint(sharpened(2)) == fingerprint(rules[1])
+    def identity(rule):
+        return described_model(network(rule=rule)).identity
+
+    before = identity(sharpened)
+    assert identity(partial(sharpened, extra=1)) == before == identity(soft)
+    settings["factor"] = 2
+    others = [sharpened, lambda u, b: u > 0, lambda u, b, step: u > step / 1e4, hard]
+    assert len({before, *map(identity, others), described_model(network()).identity}) == 6
+
+
+@pytest.mark.parametrize("layerwise", [False, True])
+def test_a_rule_that_overflows_is_refused(layerwise):
+    with np.errstate(all="ignore"):
+        with pytest.raises(InputError, match="<lambda> returned NaN"):
+            fitted(network(layerwise, rule=lambda u, b: soft(1e4 * u, b)))
+        with pytest.raises(InputError, match="NaN|diverged"):
+            fitted(network(layerwise, rule=lambda u, b: np.full_like(u, 3e38)))
+
+
+def test_ranks_add_the_sums_of_filters_that_only_unlearn():
+    doubling = SimpleNamespace(rank=0, size=2, intra_rank=0, allreduce=lambda array: 2 * array)
+    sums, wins = np.float32([[1], [-1]]), np.float32([1, 0])
+    Ranks(doubling).join(sums, wins)
+    assert_array_equal(sums, [[2], [-2]])

@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from convcp.training.backends import KernelBackend
+from convcp.training.gpus import gpu_of_rank
 from numpy.testing import assert_allclose
 from scipy.sparse import load_npz
 
@@ -29,6 +31,8 @@ from tests.convcp.training.test_ranks import IN_TURN, assert_same_stack, mpiexec
 
 cupy = cupy_or_skip()
 pytestmark = pytest.mark.gpu
+
+from benchmarks import gpu_step  # noqa: E402
 
 from benchmarks import gpu_step  # noqa: E402
 
