@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from convcp.training.backends import build_stack
 
 from convcp.cli import main
 from convcp.datasets import load_dataset

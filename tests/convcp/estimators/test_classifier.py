@@ -20,10 +20,11 @@ from convcp.datasets.samples import Samples
 from convcp.datasets.scaling import Scaling
 from convcp.datasets.sources import Source
 from convcp.errors import InputError
-from convcp.models.modern import modern_network
+from convcp.models.modern import RECIPE, modern_network
 from convcp.training import margin
 from convcp.training.features import Features
 from convcp.training.margin_readout import MarginReadout
+from convcp.training.readouts import Lesson
 from convcp.training.runs import Loop
 from convcp.training.storage import read_arrays
 
@@ -193,7 +194,7 @@ def test_features_on_disk_give_the_same_weights_in_bounded_memory():
     as_they_are = [(Source(rows), np.asarray)]
     samples = Samples(Scaling.of_poster((1, 1, 600), None), as_they_are, labels=labels)
     blank = {"W": np.zeros((2, 600), np.float32), "b": np.zeros(2, np.float32)}
-    readout = MarginReadout("kernels", blank, mirrored=False)
+    readout = MarginReadout("kernels", blank, Lesson("margin", mirror=False), RECIPE)
     expected = margin.fit_readout(rows, labels, 2)[0]
     tracemalloc.start()
     readout.fit(Features(None, samples, 1000), Loop())

@@ -5,7 +5,6 @@ from dataclasses import replace
 import chainer.functions as F
 import numpy as np
 import pytest
-from convcp.models.pooling import pooling_weights
 
 from convcp.errors import InputError
 from convcp.models.chains import Stack

@@ -9,8 +9,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from convcp.training.backends import KernelBackend
-from convcp.training.gpus import gpu_of_rank
 from numpy.testing import assert_allclose
 from scipy.sparse import load_npz
 
@@ -18,7 +16,6 @@ from convcp.datasets import load_dataset
 from convcp.devices import gpu_of_rank
 from convcp.models.model import load_model
 from convcp.training.batches import TrainingBatches
-from convcp.training.descent import Lesson
 from convcp.training.features import Features
 from convcp.training.learner import Course
 from convcp.training.sampling import Stream
@@ -31,8 +28,6 @@ from tests.convcp.training.test_ranks import IN_TURN, assert_same_stack, mpiexec
 
 cupy = cupy_or_skip()
 pytestmark = pytest.mark.gpu
-
-from benchmarks import gpu_step  # noqa: E402
 
 from benchmarks import gpu_step  # noqa: E402
 
@@ -153,7 +148,7 @@ def test_no_step_waits_and_features_that_do_not_fit_give_the_same_bits(convcp, e
 
     def taught(room):
         """The read-out, and the kernels that it took."""
-        learner, readout = trained.descent(job.compute, Lesson())
+        learner, readout = trained.classifier(job.compute)
         (features := Features(learner, job.samples(), job.batch)).keep(quiet=True)
         emulation.free_memory = room
         emulation.launches.clear()
