@@ -86,13 +86,13 @@ def _trained(arguments: Namespace) -> Trained:
 
 def _in_memory(arguments: Namespace, scaling: Scaling) -> Named:
     part, (low, high, _) = part_in(arguments.data, scaling.layout, TEST), scaling.values
+    source = conformed(part, scaling.layout, jobs.reading_of(arguments))
     is_off_bytes = scaling.is_standardised and (low < 0 or high > 255)
     if part.files and is_off_bytes and 0 <= part.x.min() <= part.x.max() <= 255:
         raise InputError(
             f"{arguments.readout} was fitted on values from {low:g} to {high:g}, and picture files "
             "are read as 0 to 255; give an .npy that is scaled as the training data was"
         )
-    source = conformed(part, scaling.layout, jobs.reading_of(arguments))
     return Samples.of(scaling, source), (part.files or range(len(source))).__getitem__
 
 

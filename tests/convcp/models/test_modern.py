@@ -12,7 +12,7 @@ from convcp.models.description import Branch, Pooling, Stage, grid
 from convcp.models.layerwise import LayerwiseStack
 from convcp.models.modern import modern_network
 from convcp.models.networks import NETWORKS
-from convcp.models.records import fingerprint_of, network_as_dict, network_from_dict
+from convcp.models.records import network_as_dict, network_from_dict, signature
 
 
 def test_every_shape_gets_a_network_of_bounded_size():
@@ -31,7 +31,7 @@ def test_a_description_survives_json():
     modern = modern_network((3, 32, 32)), modern_network((2, 1, 99))
     for network in (*modern, *NETWORKS.values(), NETWORKS["mnist_cp"].without_conscience()):
         read = network_from_dict(json.loads(json.dumps(network_as_dict(network))))
-        assert read == network and fingerprint_of(read) == fingerprint_of(network)
+        assert read == network and signature(read) == signature(network)
 
 
 @pytest.mark.parametrize("change", [{"stride": [0, 1]}, {"filters": 2.5}, {"unknown": 1}])
