@@ -168,9 +168,6 @@ class GraphLearner(Learner):
         """Without the backend, which changes when a run moves to a GPU."""
         return {"rate": course.optimizer.rate, "start": origin or course.start}
 
-    def state(self) -> Arrays:
-        return self.weights()
-
     def restore(self, state: Arrays) -> None:
         restore(self.stack, state)
         self._changed(0)
@@ -206,7 +203,9 @@ class KernelLearner(GraphLearner):
         sums, wins = np.zeros_like(W), np.zeros(len(W))
         for part in np.array_split(patches, len(patches) // 256):
             components = link.components(part)
-            patch, winner = np.divmod(np.flatnonzero(link.rule(components @ W.T, b)), len(W))
+            scores = components @ W.T
+            scores += b  # `winner_takes_all`, without its second array of scores
+            patch, winner = np.divmod(np.flatnonzero(scores == scores.max(axis=1)[:, None]), len(W))
             ones = np.ones(len(patch), np.float32)
             learners = csr_array((ones, (winner, patch)), (len(W), len(part)))
             sums += learners @ components
@@ -217,3 +216,17 @@ class KernelLearner(GraphLearner):
     @one_blas_thread()
     def features(self, x: np.ndarray) -> np.ndarray:
         return self._first_stages(len(self.network.stages)).features(x)
+
+
+class FrozenKernels(Learner):
+    """Only gives features. It builds no chain, which would take longer than a sample does."""
+
+    name = "kernels"
+
+    def __init__(self, network: Network, picture: Shape, weights: Arrays) -> None:
+        with one_blas_thread():
+            self._fused = FusedStack(network, picture, weights)
+
+    @one_blas_thread()
+    def features(self, x: np.ndarray) -> np.ndarray:
+        return self._fused.features(x)

@@ -9,7 +9,7 @@ import chainer
 import numpy as np
 
 from convcp.training.batches import TrainingBatches
-from convcp.training.runs import Every, Loop, Resumable
+from convcp.training.runs import Every, Loop
 from convcp.training.settings import Optimizer
 from convcp.training.storage import Arrays
 
@@ -39,7 +39,7 @@ class Course:
     earlier: int = 0  # iterations of earlier courses, whose batches are not to be drawn again
 
 
-class Learner(Resumable):
+class Learner:
     """A stack that learns and gives features. x is float32 (picture, channel, row, column)."""
 
     name: str  # of its backend
@@ -60,6 +60,12 @@ class Learner(Resumable):
 
     def settings(self, course: Course, origin: str | None) -> dict[str, Any]:
         """What decides its result, for a run's record. `origin` tells the first weights apart."""
+        raise NotImplementedError
+
+    def state(self) -> Arrays:
+        return self.weights()
+
+    def restore(self, state: Arrays) -> None:
         raise NotImplementedError
 
 

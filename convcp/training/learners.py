@@ -100,6 +100,8 @@ def learner_for(
         on_kernels = uses_kernels(model, compute, f"{model.name} on a GPU" if on_gpu else None)
         size = layerwise.working_memory(network, picture, batch, not (on_kernels or on_gpu))
         require_memory(size, purpose, SMALLER_BATCH)
+        if on_kernels and optimizer is None:
+            return layerwise.FrozenKernels(network, picture, weights)
         stack, _ = stack_of(model, picture, weights)
         if on_kernels:
             return layerwise.KernelLearner(stack, picture)

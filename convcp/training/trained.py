@@ -106,7 +106,7 @@ class Trained:
         trained = cls.start(job, stack_file)
         if stack_file or not job.model.is_layerwise:
             return trained
-        learner = trained.learner(job.compute)  # its patches must still be whitened
+        learner = trained.learner(job.compute, Optimizer())  # its patches must still be whitened
         batches = TrainingBatches(job.samples().pictures(), job.batch, job.seed, Stream.PRETRAINING)
         compete(learner, Course(batches, 0, 0, "random"), Loop())
         return replace(trained, weights=learner.weights())
