@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from convcp.cli import jobs
+from convcp.cli.given import find_weights, require_stack
 from convcp.cli.jobs import output_of, refuse_unused
 from convcp.cli.releases import as_begun
 from convcp.datasets.parts import TEST, TRAIN
@@ -37,7 +38,7 @@ def _job_on_trained_stack(arguments: Namespace) -> Job:
     if arguments.untrained:
         refuse_unused(arguments, ["weights"], "with --untrained")
     job = jobs.job_of(arguments)
-    jobs.require_stack(arguments, job.model, job.scaling)
+    require_stack(arguments, job.model, job.scaling)
     if arguments.command != "features":
         job.data.require_labels()
     return job
@@ -155,7 +156,7 @@ def features(arguments: Namespace) -> None:
 def filters(arguments: Namespace) -> None:
     if not (arguments.weights or arguments.readout):
         raise InputError("there is nothing to draw; give a stack with -W or a whole model with -F")
-    jobs.find_weights(arguments)
+    find_weights(arguments)
     chains = {}
     if arguments.readout:
         file = WeightFile.read(arguments.readout)

@@ -1,13 +1,14 @@
 """From a command's flags, and what its weight files say of themselves, to a Job."""
 
-import re
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from convcp.cli.given import Given, model_for
 from convcp.datasets import Dataset, read_labels
 from convcp.datasets.loading import (
     DATASET_NAMES,
@@ -23,15 +24,11 @@ from convcp.datasets.parts import TRAIN
 from convcp.datasets.scaling import Scaling
 from convcp.datasets.streamed import Streaming, find_pictures, streamed_dataset
 from convcp.errors import InputError
-from convcp.models.description import Shape
-from convcp.models.model import HIDDEN_UNITS, Model, described_model, load_model, model_in
-from convcp.models.networks import RECIPES
+from convcp.models.model import Model
 from convcp.models.recipe import PLENTY, Recipe
 from convcp.training.runs import Output
 from convcp.training.settings import BATCH, Compute, Job, batch_for
 from convcp.training.storage import Notes
-from convcp.training.trained import Trained
-from convcp.training.weight_files import STACK_FILE, WeightFile, file_in
 
 STREAMED_NETWORK = "alex_cp"
 _ASKING_TO_STREAM = ("stream", "train_list", "test_list", "mean")
@@ -64,78 +61,6 @@ def reading_of(arguments: Namespace, scaling: Scaling | None = None) -> Reading:
 def compute_of(arguments: Namespace, scaling: Scaling) -> Compute:
     usual = batch_for(scaling.layout.picture) if scaling.is_standardised else BATCH
     return Compute(arguments.batch or usual, arguments.backend, arguments.gpu)
-
-
-def find_weights(arguments: Namespace) -> None:
-    """A run's folder, as -W or -F, stands for the file in it."""
-    if arguments.weights:
-        arguments.weights = file_in(arguments.weights, as_stack=True)
-    if getattr(arguments, "readout", None):
-        arguments.readout = file_in(arguments.readout)
-
-
-def _stack_in_output_folder(arguments: Namespace) -> Path | None:
-    """What pretrain left there for the same model."""
-    path, name = arguments.out / STACK_FILE, arguments.model and Path(arguments.model).stem
-    if not path.exists() or name not in (None, WeightFile.read(path).notes.get("model")):
-        return None
-    if not arguments.quiet:
-        print(f"Using the stack {path}.")
-    return path
-
-
-@dataclass(frozen=True)
-class Given:
-    """What -F says, or else -W."""
-
-    notes: Notes
-    scaling: Scaling | None
-
-    @classmethod
-    def by(cls, arguments: Namespace) -> "Given":
-        """A read-out that holds its stack becomes the default of -W."""
-        find_weights(arguments)
-        readout = getattr(arguments, "readout", None)
-        is_unnamed = not (arguments.weights or getattr(arguments, "untrained", False))
-        if arguments.command == "finetune" and is_unnamed and not readout:
-            arguments.weights = _stack_in_output_folder(arguments)
-        given = cls({}, None)
-        for path in dict.fromkeys(filter(None, (arguments.weights, readout))):
-            file = WeightFile.read(path)
-            if path == readout and file.is_stack:
-                raise InputError(
-                    f"{path} is a stack alone, learned without labels; give it to -W, "
-                    "and to -F what finetune or fit wrote with them"
-                )
-            if path == readout and is_unnamed and file.attached("stack"):
-                arguments.weights = readout
-            given = cls(given.notes | file.notes, file.scaling() or given.scaling)
-        return given
-
-    def winner_ratio(self, arguments: Namespace) -> float:
-        return self.notes.get("winner_ratio", 0.0) if arguments.wr is None else arguments.wr
-
-    def model(self, arguments: Namespace) -> Model | Recipe:
-        """A recipe, if the network is still to follow from the data."""
-        name, folder, notes = arguments.model, arguments.model_folder, self.notes
-        hidden = arguments.hidden or notes.get("hidden") or HIDDEN_UNITS
-        if name is None:
-            return model_in({} if folder else notes | {"hidden": hidden})
-        if folder is None and "network" in notes:
-            stored = model_in(notes)
-            if name in (stored.name, re.split("_pruned|/", stored.name)[0]):
-                return stored
-        return (
-            RECIPES[name]
-            if folder is None and name in RECIPES
-            else load_model(name, folder, hidden)
-        )
-
-
-def model_for(model: Model | Recipe, picture: Shape, count: int = PLENTY) -> Model:
-    return (
-        described_model(model.network_for(picture, count)) if isinstance(model, Recipe) else model
-    )
 
 
 def _name_of_class(label: object) -> str:
@@ -224,11 +149,34 @@ def _in_memory(arguments: Namespace, scaling: Scaling | None, by_recipe: bool) -
     found = find_data(arguments.data, reading, arguments.targets)
     train = as_parts(found)[TRAIN]
     refuse_size_of_arrays(arguments, train.files)
+    if scaling and scaling.is_standardised and reading.size != scaling.layout.clip[2:]:
+        refuse_unused(
+            arguments, ["size"], "on a model that is tied to the size that it was fitted to"
+        )
     standardise = False
     if by_recipe and scaling is None:
         _, frames, height, _ = layout_of(train, reading).clip
         standardise = frames > 1 or height == 1
     return lambda hold: as_dataset(name_of(arguments.data), found, reading, hold, standardise)
+
+
+def _was_trained_on(whole: str, loader: Loader, given: Given, arguments: Namespace) -> bool:
+    """Of data without a test part, with that hash. If so, only what was held out may be scored."""
+    notes, scaling = given.notes, given.scaling
+    on_all, on_some = whole == notes.get("seen"), whole == notes.get("whole")
+    if scaling and "estimator" in notes and not (notes.get("seen") or notes.get("whole")):
+        # Release 0.1 kept no hash. Its scaling tells, except on series normalised one by one.
+        on_all, on_some = (scaling.was_fitted_to(loader(hold).x_train) for hold in (False, True))
+        if on_all == on_some:
+            doubt = "doesn't record its training samples; make sure that -D holds none of them"
+            print(f"{arguments.readout} {doubt}.", file=sys.stderr)
+            return False
+    if on_all and not on_some:
+        raise InputError(
+            f"{arguments.readout} was trained on all of {arguments.data}; give -D samples that it "
+            "has not seen"
+        )
+    return on_some
 
 
 def _load_data(arguments: Namespace, given: Given, by_recipe: bool) -> Dataset:
@@ -246,20 +194,10 @@ def _load_data(arguments: Namespace, given: Given, by_recipe: bool) -> Dataset:
 
     if arguments.command != "evaluate" or scaling is None:
         return load(hold_some_out=True).subset(arguments.samples)
-    # Undivided data is scored whole if it is new, but else only on what was held out of it.
     data = load(hold_some_out=False)
-    is_seen = data.whole and data.whole == notes.get("whole")
-    if data.whole and "estimator" in notes and not notes.get("whole"):
-        # Without a hash, its scaling tells; but not on series that were each normalised alike.
-        on_all, on_some = map(scaling.was_fitted_to, (data.x_train, loader(True).x_train))
-        if on_all and not on_some:
-            raise InputError(
-                f"{arguments.readout} was trained on all of {data.name}; give -D samples that it "
-                "has not seen"
-            )
-        is_seen = on_some and not on_all
-        data = replace(data, remark=f"{data.name} has no test part, so all of it is scored.")
-    return (load(hold_some_out=True) if is_seen else data).subset(arguments.samples)
+    if data.whole and _was_trained_on(data.whole, loader, given, arguments):
+        data = load(hold_some_out=True)
+    return data.subset(arguments.samples)
 
 
 def count_of(data: Dataset) -> int:
@@ -275,13 +213,3 @@ def job_of(arguments: Namespace, model: Model | Recipe | None = None) -> Job:
     model = model_for(model, data.picture_shape, count_of(data))
     compute, ratio = compute_of(arguments, data.scaling), given.winner_ratio(arguments)
     return Job(model, data, compute.batch, ratio, arguments.seed, compute.backend, compute.gpu)
-
-
-def require_stack(arguments: Namespace, model: Model, scaling: Scaling) -> None:
-    """Random filters are used only when asked for. A baseline has no stack."""
-    is_settled = arguments.weights or getattr(arguments, "untrained", False)
-    if not is_settled and (model.network or Trained.new(model, scaling).weights):
-        raise InputError(
-            f"{model.name} needs its stack's weights; give -W the model_fin.h5 that pretrain "
-            "wrote, or add --untrained for random filters"
-        )

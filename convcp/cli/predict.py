@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from convcp.cli import jobs
+from convcp.cli.given import Given, model_for, require_stack
 from convcp.datasets import load_dataset, load_streamed
 from convcp.datasets.decoding import Decoder, PictureFiles
 from convcp.datasets.folders import picture_files, picture_names
@@ -51,7 +52,7 @@ def part_in(specs: Sequence[str], layout: Layout, part: str) -> Part:
     return parts.get(part, parts[TRAIN])
 
 
-def _preparation(arguments: Namespace, given: jobs.Given) -> tuple[Scaling, Sequence[object]]:
+def _preparation(arguments: Namespace, given: Given) -> tuple[Scaling, Sequence[object]]:
     """The scaling and the classes. The original's read-out has them from its training data."""
     if given.scaling and "classes" in WeightFile.read(arguments.readout).notes:
         jobs.refuse_unused(arguments, ["trained_on"], "on a read-out that names its classes")
@@ -70,10 +71,10 @@ def _preparation(arguments: Namespace, given: jobs.Given) -> tuple[Scaling, Sequ
 
 
 def _trained(arguments: Namespace) -> Trained:
-    given = jobs.Given.by(arguments)
+    given = Given.by(arguments)
     scaling, classes = _preparation(arguments, given)
-    model = jobs.model_for(given.model(arguments), scaling.layout.picture)
-    jobs.require_stack(arguments, model, scaling)
+    model = model_for(given.model(arguments), scaling.layout.picture)
+    require_stack(arguments, model, scaling)
     stack = arguments.weights and WeightFile.read(arguments.weights)
     readout = (
         stack if arguments.weights == arguments.readout else WeightFile.read(arguments.readout)

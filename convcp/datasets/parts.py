@@ -123,6 +123,8 @@ def division(name: str, y: np.ndarray, hold_some_out: bool) -> tuple[Any, Any, s
 
 def typed_classes(classes: Sequence[Any], class_type: str | None) -> np.ndarray:
     """The labels as they came, from their names."""
+    if class_type is None and all(re.fullmatch("0|-?[1-9][0-9]{0,17}", c) for c in classes):
+        class_type = "<i8"  # release 0.1 kept the names alone
     is_boolean = class_type == np.dtype(bool).str
     return np.array(
         [str(each) == "True" for each in classes] if is_boolean else classes, class_type

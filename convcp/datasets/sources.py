@@ -55,12 +55,12 @@ class Source:
 
     def _release_pages(self) -> None:
         """Else all of a mapped file that was ever read counts as this process's memory."""
-        base = self._array
-        if isinstance(base, np.memmap) and base.mode in ("r", "r+", "w+"):  # "c" would lose changes
-            while isinstance(base, np.ndarray):
-                base = base.base
-            if isinstance(base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-                base.madvise(mmap.MADV_DONTNEED)
+        base, mode = self._array, None
+        while isinstance(base, np.ndarray):  # a view of a map need not be a memmap itself
+            base, mode = base.base, getattr(base, "mode", None) or mode
+        is_shared = mode in ("r", "r+", "w+")  # "c" would lose its changes
+        if is_shared and isinstance(base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            base.madvise(mmap.MADV_DONTNEED)
 
     def chunks(self) -> Iterator[np.ndarray]:
         return chunks(self.shape, self.read)

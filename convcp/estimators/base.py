@@ -166,7 +166,7 @@ class CompetitiveEstimator(BaseEstimator):
         }
         if isinstance(self.network, Network):
             parameters["network"] = network_as_dict(self.network)
-        if isinstance(self.random_state, np.random.RandomState):
+        if not isinstance(self.random_state, Integral | None):
             parameters["random_state"] = self.seed_
         arrays, notes = self.stack_.contents()
         notes |= {"estimator": type(self).__name__, "estimator_version": ESTIMATOR_VERSION}

@@ -12,6 +12,7 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_
 
 from convcp.datasets.parts import typed_classes
 from convcp.datasets.samples import Samples
+from convcp.datasets.scaling import content_digest
 from convcp.datasets.sources import Source
 from convcp.errors import InputError
 from convcp.estimators.base import CompetitiveEstimator
@@ -121,7 +122,8 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         new = copy.copy(self)
         new._learn_filters(sources, loop, more_to_come=is_partial)
         blank = new.stack_.with_blank_readout(_as_json(classes))
-        new.stack_, new.rehearsal_ = replace(blank, class_type=classes.dtype.str), None
+        seen = content_digest(sources[0], blank.scaling.layout)
+        new.stack_, new.rehearsal_ = replace(blank, class_type=classes.dtype.str, seen=seen), None
         new._teach(sources[0], labels, None if self.mirror == "auto" else bool(self.mirror), loop)
         self.__dict__.update(vars(new), classes_=classes, is_partial_=is_partial)
         return self

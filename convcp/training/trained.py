@@ -9,6 +9,8 @@ from typing import Any
 import chainer
 import numpy as np
 
+from convcp.datasets.own import Reading, conformed
+from convcp.datasets.parts import Part
 from convcp.datasets.samples import Samples
 from convcp.datasets.scaling import Scaling
 from convcp.devices import require_memory
@@ -45,7 +47,13 @@ from convcp.training.storage import (
 )
 from convcp.training.weight_files import TUNED_STACK_FILE, WeightFile, file_in, notes_of
 
-_OF_LABELS = ("classes", "class_type", "selected", "whole")  # what only a read-out's file notes
+_OF_LABELS = (
+    "classes",
+    "class_type",
+    "selected",
+    "whole",
+    "seen",
+)  # what only a read-out's file notes
 BYTES_PER_WEIGHT = 32  # with its gradient, an optimizer's state, and the copies that are saved
 
 
@@ -64,6 +72,7 @@ class Trained:
     mirrored: bool | None = None  # of a margin read-out: whether it takes mirrored features
     selected: bool = False  # whether its classes are a choice among the data's
     whole: str | None = None  # the hash of data that had no test part, of which it saw only some
+    seen: str | None = None  # the hash of an estimator's training samples
 
     @classmethod
     def new(
@@ -78,6 +87,8 @@ class Trained:
         layout = scaling.layout
         chain, shape = stack_of(model, layout.picture, {} if stack else None, winner_ratio, seed)
         weights = arrays_of(chain)
+        if stack is not None and not weights:
+            raise InputError(f"{model.name} has no stack of competitive layers; leave out -W")
         if stack is not None:
             weights = stack.fitting(weights, f"the stack of {model.name}", as_stack=True)
         if len(layout.starts) > 1:
@@ -239,7 +250,12 @@ class Trained:
         return learner, GpuDescent(weights, lesson, compute)
 
     def _samples(self, X: Any) -> Samples:
-        return X if isinstance(X, Samples) else Samples.of(self.scaling, X)
+        if isinstance(X, Samples):
+            return X
+        if isinstance(X, np.ndarray) and not self.scaling.is_standardised:
+            # Such a model's file keeps the shape of its pictures, but not the order of the axes.
+            X = conformed(Part(X, None, "X"), self.scaling.layout, Reading())
+        return Samples.of(self.scaling, X)
 
     def features(self, X: Any, compute: Compute = Compute(), quiet: bool = True) -> np.ndarray:
         """A dense float32 row for each sample. X is `Samples`, or an array as in training."""

@@ -36,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run_all(names, options)
     except InputError as error:
         _complain(str(error))
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        pass
     except OSError as error:
         _complain(f"{error}; check that --out is a writable folder with room")
     except KeyboardInterrupt:

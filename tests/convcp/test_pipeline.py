@@ -6,11 +6,13 @@ import json
 import pickle
 import pickletools
 import signal
+import sys
 from contextlib import redirect_stderr
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -19,6 +21,8 @@ from scipy.sparse import load_npz
 from convcp import CompetitiveClassifier, CompetitiveFeatures
 from convcp.cli import main
 from convcp.datasets import load_dataset, load_samples
+from convcp.datasets.loading import as_dataset, find_data
+from convcp.datasets.own import Reading
 from convcp.errors import InputError
 from convcp.training.storage import read_arrays
 from convcp.training.trained import Trained
@@ -111,7 +115,7 @@ def test_every_command_takes_what_fit_saved(convcp, kind, network):
 def test_the_estimators_take_what_the_commands_saved(convcp):
     convcp("finetune -M mnist_cp -D digits.npz -W stack.h5 -n -i 30")
     data, model = load_dataset("digits.npz"), CompetitiveClassifier.load("runs")
-    for X in (data.x_test, data.x_test / 255):
+    for X in (data.x_test, data.x_test / 255, data.x_test[:, 0]):
         assert 100 - 100 * model.score(X, data.t_test) == pytest.approx(
             record("runs")["test_error"]
         )
@@ -123,6 +127,17 @@ def test_the_estimators_take_what_the_commands_saved(convcp):
     with pytest.raises(InputError, match="baseline"):
         CompetitiveClassifier.load("baseline")
     assert Trained.load("baseline").scores(data.x_test[:3]).shape == (3, 10)
+    assert "leave out -W" in convcp("features -W baseline -D digits.npz", status=1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the resident size of a mapped file")
+def test_a_mapped_array_does_not_stay_in_memory_whatever_its_axes(tmp_path):
+    np.save(tmp_path / "X.npy", np.ones((2000, 1024, 4), np.float32))  # 33 MB
+    reading, process = Reading(channel_axis=-1), psutil.Process()
+    found = find_data(tmp_path / "X.npy", reading)
+    data = as_dataset("X", found, reading, standardise=True)
+    assert data.x_train.values.high == 1  # which reads it all
+    assert sum(m.rss for m in process.memory_maps() if m.path.endswith("X.npy")) < 8e6
 
 
 @pytest.mark.parametrize("labels", [[2, 10, 1], ["2", "10", "1"], [True, False, True]])
@@ -142,20 +157,26 @@ def test_evaluate_knows_the_training_samples_in_any_form(convcp):
     convcp("fit -D bytes.npz -i 1 --filters 8 -O fit")
     held = record("fit")["test_samples"]
     estimator = CompetitiveClassifier.load("fit")
-    estimator.stack_ = replace(estimator.stack_, whole=None)  # as release 0.1 saved it
+    estimator.stack_ = replace(estimator.stack_, whole=None, seen=None)  # as release 0.1 saved it
     estimator.save("old.h5")
     for path in ("fit", "old.h5"):
         for name, count in {"bytes": held, "fractions": held, "new": 60}.items():
             convcp(f"evaluate -F {path} -D {name}.npz --overwrite")
             assert record("runs")["test_samples"] == count
-    estimator.fit(X, y).save("all.h5")
-    assert "trained on all" in convcp("evaluate -F all.h5 -D fractions.npz -O all", status=1)
+    estimator.fit(X, y, X_unlabeled=255 - X).save("all.h5")
+    estimator.stack_ = replace(estimator.fit(X, y).stack_, seen=None)
+    estimator.save("old_all.h5")
+    Path("one.txt").write_text("1")
+    for flags in ("all.h5", "old_all.h5", "old_all.h5 -L one.txt"):
+        assert "trained on all" in convcp(f"evaluate -D fractions.npz -O all -F {flags}", status=1)
 
 
 def test_normalised_series_are_not_taken_for_the_training_samples(convcp):
     X, y = samples("series")
     X = (X - X.mean(axis=1, keepdims=True)) / X.std(axis=1, keepdims=True)
-    CompetitiveClassifier(n_filters=8, iterations=1).fit(X[:15], y[:15]).save("model.h5")
+    model = CompetitiveClassifier(n_filters=8, iterations=1).fit(X[:15], y[:15])
+    model.stack_ = replace(model.stack_, seen=None)  # as release 0.1 saved it
+    model.save("model.h5")
     np.savez("new.npz", X=X[15:], y=y[15:])
     assert "on 15 " in convcp("evaluate -F model.h5 -D new.npz")
     Path("photos").mkdir()
