@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from convcp.datasets.parts import plain_classes
 from convcp.errors import InputError
 from convcp.estimators import CompetitiveClassifier, CompetitiveFeatures
 from convcp.training.storage import prefixed
@@ -121,7 +122,7 @@ def _as_version_1(old: dict[str, Any], name: str) -> WeightFile:
     arrays |= prefixed("scaling", {"mean": scaling["mean"], "gain": scaling["gain"]})
     if "readout_" in old:
         classes = old["classes_"]
-        notes |= {"classes": _plain(classes.tolist()), "class_type": classes.dtype.str}
+        notes |= {"classes": plain_classes(classes), "class_type": classes.dtype.str}
         notes["mirror"] = old["mirror_"]
         arrays |= prefixed("readout", old["readout_"])
     return WeightFile.of(name, arrays, notes)

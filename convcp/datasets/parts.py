@@ -121,6 +121,12 @@ def division(name: str, y: np.ndarray, hold_some_out: bool) -> tuple[Any, Any, s
     return ~held, held, f"{name} has no test part, so {count} are held out."
 
 
+def plain_classes(classes: np.ndarray) -> list[Any]:
+    """As JSON holds them, in a form from which their dtype gives them back."""
+    plain = classes.astype({"M": str, "m": int}.get(classes.dtype.kind, classes.dtype))
+    return [each.item() if isinstance(each, np.generic) else each for each in plain]
+
+
 def typed_classes(classes: Sequence[Any], class_type: str | None) -> np.ndarray:
     """The labels as they came, from their names."""
     if class_type is None and all(re.fullmatch("0|-?[1-9][0-9]{0,17}", c) for c in classes):

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
-from convcp.datasets.parts import typed_classes
+from convcp.datasets.parts import plain_classes, typed_classes
 from convcp.datasets.samples import Samples
 from convcp.datasets.scaling import content_digest
 from convcp.datasets.sources import Source
@@ -121,7 +121,7 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         # On a copy, so that a fit that fails or is stopped leaves no new filters under old weights.
         new = copy.copy(self)
         new._learn_filters(sources, loop, more_to_come=is_partial)
-        blank = new.stack_.with_blank_readout(_as_json(classes))
+        blank = new.stack_.with_blank_readout(plain_classes(classes))
         seen = content_digest(sources[0], blank.scaling.layout)
         new.stack_, new.rehearsal_ = replace(blank, class_type=classes.dtype.str, seen=seen), None
         new._teach(sources[0], labels, None if self.mirror == "auto" else bool(self.mirror), loop)
@@ -174,12 +174,6 @@ class CompetitiveClassifier(ClassifierMixin, CompetitiveEstimator):
         self.classes_ = typed_classes(self.stack_.classes, self.stack_.class_type)
         self.rehearsal_ = Rehearsal(**kept) if len(kept.get("labels", ())) else None
         self.is_partial_ = notes.get("partial", False)
-
-
-def _as_json(classes: np.ndarray) -> list[Any]:
-    """In a form from which their dtype gives them back."""
-    plain = classes.astype({"M": str, "m": int}.get(classes.dtype.kind, classes.dtype))
-    return [each.item() if isinstance(each, np.generic) else each for each in plain]
 
 
 def _checked_labels(y: Any, source: Source) -> np.ndarray:

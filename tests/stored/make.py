@@ -338,6 +338,13 @@ def make_results():
             path.unlink()
 
 
+def make_dates():
+    X = np.sin(np.outer([0.2, 0.2, 2, 2], np.arange(32)))
+    y = np.array(["2020-01-01", "2020-01-01", "2021-06-30", "2021-06-30"], "datetime64[D]")
+    model = CompetitiveClassifier("mnist_cp", n_filters=2, random_state=0).fit(X, y)
+    (HERE / f"{COMMIT}_dates.pickle").write_bytes(pickle.dumps(model))
+
+
 def pack():
     def anonymous(member):
         return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
@@ -363,6 +370,7 @@ def make():
         "core": make_core(),
     }
     make_results()
+    make_dates()
     pack()
     (HERE / f"{COMMIT}.json").write_text(json.dumps(cases, indent=1) + "\n")
 

@@ -2,8 +2,10 @@
 
 import pickle
 from fractions import Fraction
+from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -35,6 +37,14 @@ def test_what_joblib_dumped_predicts_as_it_did(name, revived, assert_as_recorded
 @pytest.mark.parametrize("name", ["partial", "features_partial"])
 def test_a_pickle_goes_on_after_partial_fit(name, revived, assert_as_recorded):
     assert_as_recorded(revived(f"{name}.pickle"), name, goes_on=True)
+
+
+def test_labels_that_are_dates_stay_dates(tmp_path):
+    old, new = Path(__file__).with_name("877f8d7_dates.pickle"), tmp_path / "new.h5"
+    assert main(["migrate", str(old), str(new)]) == 0
+    predicted = CompetitiveClassifier.load(new).predict(np.sin(np.outer([0.2, 2], np.arange(32))))
+    expected = np.array(["2020-01-01", "2021-06-30"], "datetime64[D]")
+    np.testing.assert_array_equal(predicted, expected, strict=True)
 
 
 def test_an_unfitted_pickle_keeps_its_parameters(stored):
