@@ -9,35 +9,21 @@ them alike. Each figure is the median over the rounds.
 
 import argparse
 import time
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numba
 import numpy as np
 from torch_step import TorchStack
+from turns import Step, report, train_beforehand
 
 from convcp.datasets import load_dataset
 from convcp.kernels.cpu.simd import LANES
 from convcp.models.model import load_model
-from convcp.training.batches import TrainingBatches
-from convcp.training.learner import Course, compete
-from convcp.training.runs import Loop
-from convcp.training.sampling import Stream
 from convcp.training.settings import Compute, Job
-from convcp.training.trained import Trained
 
 TURN_SECONDS = 0.5
 BATCHES = 20  # that a turn goes round
-
-Step = Callable[[int], object]  # on the batch of that number
-
-
-class Prepared(TrainingBatches):
-    """Each batch is drawn once, so that the drawing is not timed."""
-
-    at = cache(TrainingBatches.at)
 
 
 def turn(step: Step) -> float:
@@ -63,12 +49,7 @@ def main() -> None:
     job = Job(load_model(options.model), load_dataset(options.data))
     data, threads = job.data, numba.get_num_threads()
 
-    start = Trained.start(job, options.weights)
-    drawing = job.samples(), job.batch, job.seed, Stream.PRETRAINING
-    course = Course(TrainingBatches(*drawing), options.iterations, job.model.recipe.rho, None)
-    compete(training := start.learner(optimizer=course.optimizer), course, Loop())
-    start = replace(start, weights=training.weights())
-    course = replace(course, batches=Prepared(*drawing), earlier=course.iterations)
+    start, training, course = train_beforehand(job, options.weights, options.iterations)
     batches = [course.batches.at(course.earlier + number)[0] for number in range(BATCHES)]
 
     # A rival that computed something else would make the ratio meaningless.
@@ -101,12 +82,7 @@ def main() -> None:
             seconds[name].append(turn(prepare()))
 
     print(f"{options.model} on {data.name}, batch 100, {threads} threads, {32 * LANES}-bit vectors")
-    for name, times in seconds.items():
-        ratios = np.divide(times, seconds["kernels"])
-        print(
-            f"{name:18} {1000 * np.median(times):8.2f} ms {np.median(ratios):7.2f} x kernels"
-            f" ({ratios.min():.2f} to {ratios.max():.2f})"
-        )
+    report(seconds)
 
 
 if __name__ == "__main__":

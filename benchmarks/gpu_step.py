@@ -11,31 +11,21 @@ import argparse
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import cupy
 import numpy as np
+from turns import Step, report, train_beforehand
 
 from convcp.datasets import load_dataset
 from convcp.devices import describe_gpu
 from convcp.models.description import winner_takes_all
 from convcp.models.model import described_model, load_model
-from convcp.training.batches import TrainingBatches
-from convcp.training.learner import Course, compete
-from convcp.training.runs import Loop
-from convcp.training.sampling import Stream
 from convcp.training.settings import Backend, Job
 from convcp.training.trained import Trained
 
-Step = Callable[[int], object]  # on the batch of that number
 Contender = tuple[Step, Callable[[str], np.ndarray]]  # with what gives a layer's W on the host
-
-
-class Prepared(TrainingBatches):
-    """Each batch is drawn once, so that the drawing is not timed."""
-
-    at = cache(TrainingBatches.at)
 
 
 def dense_rule(u: cupy.ndarray, b: cupy.ndarray) -> cupy.ndarray:
@@ -71,12 +61,7 @@ def main() -> None:
     job = Job(load_model(options.model), data, options.batch, gpu=options.gpu)
     cupy.cuda.Device(job.gpu).use()
 
-    start = Trained.start(job, options.weights)
-    drawing = job.samples(), job.batch, job.seed, Stream.PRETRAINING
-    course = Course(TrainingBatches(*drawing), options.iterations, job.model.recipe.rho, None)
-    compete(training := start.learner(job.compute, course.optimizer), course, Loop())
-    start = replace(start, weights=training.weights())
-    course = replace(course, batches=Prepared(*drawing), earlier=course.iterations)
+    start, training, course = train_beforehand(job, options.weights, options.iterations)
     batches = [course.batches.at(course.earlier + number)[0] for number in range(options.steps)]
 
     def on_backend(backend: Backend, stack: Trained = start) -> Contender:
@@ -119,12 +104,7 @@ def main() -> None:
             seconds[name].append(turn(prepare()[0], options.steps))
 
     print(f"{options.model} on {data.name}, batch {job.batch}, {describe_gpu(job.gpu)}")
-    for name, times in seconds.items():
-        ratios = np.divide(times, seconds["kernels"])
-        print(
-            f"{name:20} {1000 * np.median(times):8.2f} ms {np.median(ratios):7.2f} x kernels"
-            f" ({ratios.min():.2f} to {ratios.max():.2f})"
-        )
+    report(seconds)
 
 
 if __name__ == "__main__":
