@@ -36,8 +36,9 @@ def _stack_in_output_folder(arguments: Namespace) -> Path | None:
 
 @dataclass(frozen=True)
 class Given:
-    """What -F says, or else -W."""
+    """The files of -W and -F. The notes and the scaling are those of -F, or else of -W."""
 
+    files: dict[Path, WeightFile]
     notes: Notes
     scaling: Scaling | None
 
@@ -49,7 +50,7 @@ class Given:
         is_unnamed = not (arguments.weights or getattr(arguments, "untrained", False))
         if arguments.command == "finetune" and is_unnamed and not readout:
             arguments.weights = _stack_in_output_folder(arguments)
-        given = cls({}, None)
+        given = cls({}, {}, None)
         for path in dict.fromkeys(filter(None, (arguments.weights, readout))):
             file = WeightFile.read(path)
             if path == readout and file.is_stack:
@@ -59,7 +60,8 @@ class Given:
                 )
             if path == readout and is_unnamed and file.attached("stack"):
                 arguments.weights = readout
-            given = cls(given.notes | file.notes, file.scaling() or given.scaling)
+            files, notes = given.files | {path: file}, given.notes | file.notes
+            given = cls(files, notes, file.scaling() or given.scaling)
         return given
 
     def winner_ratio(self, arguments: Namespace) -> float:

@@ -26,7 +26,6 @@ from convcp.datasets.scaling import Scaling
 from convcp.errors import InputError
 from convcp.files import write_atomically
 from convcp.training.trained import Trained
-from convcp.training.weight_files import WeightFile
 
 PREDICTIONS_FILE = "predictions.csv"
 
@@ -54,7 +53,7 @@ def part_in(specs: Sequence[str], layout: Layout, part: str) -> Part:
 
 def _preparation(arguments: Namespace, given: Given) -> tuple[Scaling, Sequence[object]]:
     """The scaling and the classes. The original's read-out has them from its training data."""
-    if given.scaling and "classes" in WeightFile.read(arguments.readout).notes:
+    if given.scaling and "classes" in given.files[arguments.readout].notes:
         jobs.refuse_unused(arguments, ["trained_on"], "on a read-out that names its classes")
         jobs.is_streamed(arguments, given.scaling, "")
         return given.scaling, given.notes["classes"]
@@ -75,10 +74,7 @@ def _trained(arguments: Namespace) -> Trained:
     scaling, classes = _preparation(arguments, given)
     model = model_for(given.model(arguments), scaling.layout.picture)
     require_stack(arguments, model, scaling)
-    stack = arguments.weights and WeightFile.read(arguments.weights)
-    readout = (
-        stack if arguments.weights == arguments.readout else WeightFile.read(arguments.readout)
-    )
+    stack, readout = given.files.get(arguments.weights), given.files[arguments.readout]
     trained = Trained.new(model, scaling, stack, given.winner_ratio(arguments))
     trained = trained.with_readout(classes, readout)
     trained.require_own_stack(readout, arguments.weights)
