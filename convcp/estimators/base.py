@@ -218,9 +218,8 @@ class CompetitiveEstimator(BaseEstimator):
         state = {name: value for name, value in state.items() if name not in _FITTED}
         saved = encode(*self._contents(keep_samples=vars(self).get("is_partial_", False)))
         own = (b for b in self.network_.branches if b.rule is not winner_takes_all)
-        rules = {
-            b.name: b.rule for b in own if not isinstance(b.rule, AbsentRule)
-        }  # files lack them
+        # The saved form holds no function, so the pickle carries the rules beside it.
+        rules = {b.name: b.rule for b in own if not isinstance(b.rule, AbsentRule)}
         return state | {"saved": saved, "rules": rules}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -50,7 +50,7 @@ def lbfgs(
     objective: Callable[[np.ndarray], tuple[float, np.ndarray, float]],
     start: np.ndarray,
     tolerance: float,
-    on_step: Callable[[], object] = lambda: None,
+    on_step: Callable[[], object],
     **options: float,
 ) -> tuple[np.ndarray, float]:
     """The minimum, and how far from it the search stopped.

@@ -246,9 +246,8 @@ class Run(Loop):
             )
 
     def _begin(self, label: str, parts: Sequence[Resumable], total: int) -> int:
-        if (
-            self._is_replacing
-        ):  # the other run's checkpoint must not outlive the rows that it counts
+        # The other run's checkpoint must not outlive the rows that it counts.
+        if self._is_replacing:
             self._checkpoint.unlink(missing_ok=True)
             self._is_replacing = False
         if not self._phases:

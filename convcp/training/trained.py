@@ -47,13 +47,8 @@ from convcp.training.storage import (
 )
 from convcp.training.weight_files import TUNED_STACK_FILE, WeightFile, file_in, notes_of
 
-_OF_LABELS = (
-    "classes",
-    "class_type",
-    "selected",
-    "whole",
-    "seen",
-)  # what only a read-out's file notes
+# What only a read-out's file notes.
+_OF_LABELS = ("classes", "class_type", "selected", "whole", "seen")
 BYTES_PER_WEIGHT = 32  # with its gradient, an optimizer's state, and the copies that are saved
 
 

@@ -57,11 +57,14 @@ def notes_of(scaling: Scaling) -> Notes:
     return notes | {ATTACHED: {} if scaling.mean is None else {"mean": scaling.mean[:, 0]}}
 
 
+def _layout_in(notes: Notes) -> Layout:
+    return Layout(**notes["layout"] | {"shape": tuple(notes["layout"]["shape"])})
+
+
 def _from_estimator_version_1(arrays: Arrays, notes: Notes) -> tuple[Arrays, Notes]:
     """It had a layout of its own, with the groups stack, scaling and readout."""
-    layout = Layout(**notes["layout"] | {"shape": tuple(notes["layout"]["shape"])})
     mean, gain = arrays["scaling/mean"], arrays["scaling/gain"]
-    scaling = Scaling(layout, Survey(**notes["values"]), mean, gain)
+    scaling = Scaling(_layout_in(notes), Survey(**notes["values"]), mean, gain)
     notes = notes | notes_of(scaling) | {"model": notes["network"]["name"]}
     stack, rehearsal = under("stack", arrays), under("readout", arrays)
     if not rehearsal:
@@ -120,7 +123,7 @@ class WeightFile:
             return Scaling.of_streamed(attached["mean"])
         if "layout" not in notes:
             return Scaling.of_poster(notes["picture"], mean, (low, high))
-        layout = Layout(**notes["layout"] | {"shape": tuple(notes["layout"]["shape"])})
+        layout = _layout_in(notes)
         if {len(mean), len(attached["gain"])} != {layout.channels}:
             raise InputError(f"the scaling in {self.name} doesn't fit its samples; save it again")
         return Scaling(layout, Survey(low, high, notes["levels"]), mean, attached["gain"])
