@@ -1,52 +1,42 @@
-"""Chainer's Adam, with the CPU's update in one pass over the weights instead of a dozen."""
+"""Chainer's Adam, which on the CPU can make a gradient piece by piece as it descends it."""
 
 from dataclasses import dataclass
 
 import chainer
-import numba
 import numpy as np
 from chainer.optimizers.adam import AdamRule
 
-# Moments decay without end while a gradient is zero, as at a digit's blank border. Below this they
-# move no weight, and they would become denormal numbers, which many processors are slow at.
-NEGLIGIBLE = np.float32(1e-35)
+from convcp.baselines.wiring import OUTER, Wiring
+from convcp.kernels.cpu.einsum import einsum
+from convcp.kernels.cpu.memory import aligned_zeros
+from convcp.kernels.cpu.optimizers import ADAM, Descent
 
-
-@numba.njit(cache=True, error_model="numpy")
-def _update(
-    weights: np.ndarray,
-    gradients: np.ndarray,
-    means: np.ndarray,
-    squares: np.ndarray,
-    constants: np.ndarray,
-) -> None:
-    rate, mean_gain, square_gain, epsilon = constants
-    zero = np.float32(0)
-    for i in range(len(weights)):
-        gradient = gradients[i]
-        mean = means[i] + mean_gain * (gradient - means[i])
-        square = squares[i] + square_gain * (gradient * gradient - squares[i])
-        means[i] = zero if abs(mean) < NEGLIGIBLE else mean
-        squares[i] = zero if square < NEGLIGIBLE else square
-        weights[i] -= rate / (np.sqrt(square) + epsilon) * mean
+Outer = tuple[Wiring, np.ndarray, np.ndarray]  # a gradient y xᵀ, not yet multiplied out
 
 
 class _FusedRule(AdamRule):
+    outer: Outer | None = None
+
+    def init_state(self, param: chainer.Parameter) -> None:
+        if param.xp is not np:
+            return super().init_state(param)
+        self.state.update({name: aligned_zeros(param.shape, param.dtype) for name in "mv"})
+
     def update_core_cpu(self, param: chainer.Parameter) -> None:
-        settings = self.hyperparam
-        constants = self.alpha_t, 1 - settings.beta1, 1 - settings.beta2, settings.eps
-        _update(
-            param.array.reshape(-1),
-            param.grad.reshape(-1),
-            self.state["m"].reshape(-1),
-            self.state["v"].reshape(-1),
-            np.array(constants, np.float32),
-        )
+        if self.outer is None:
+            return super().update_core_cpu(param)
+        (wiring, y, x), self.outer, own = self.outer, None, self.hyperparam
+        step = Descent(ADAM, self.alpha_t, 1 - own.beta1, 1 - own.beta2, own.eps)
+        W, means, squares = map(wiring.unfolded, (param.array, self.state["m"], self.state["v"]))
+        einsum(OUTER, y, wiring.patches(x), W, adam=(step, means, squares))
 
 
 class _FusedAdam(chainer.optimizers.Adam):
     def create_update_rule(self) -> AdamRule:
         return _FusedRule(self.hyperparam)
+
+    def reallocate_cleared_grads(self) -> None:
+        """Chainer would fill in zeros for the gradients that are never stored."""
 
 
 @dataclass(frozen=True)

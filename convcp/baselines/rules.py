@@ -13,9 +13,11 @@ import chainer.functions as F
 import numpy as np
 from chainer import Variable
 
-from convcp.baselines.layers import Inverse, Layer, glorot_uniform
+from convcp.baselines.layers import Inverse, Layer, SquaredDistance, glorot_uniform
 from convcp.baselines.networks import Settings
-from convcp.baselines.wiring import Array, Wiring
+from convcp.baselines.wiring import Wiring
+from convcp.functions.strided import Array, empty
+from convcp.kernels.cpu.memory import Pool, aligned_empty
 from convcp.training.storage import Arrays, prefixed, restore, under
 
 
@@ -36,8 +38,18 @@ def _cross_entropy(logits: Variable, labels: Array) -> Variable:
     return F.softmax_cross_entropy(_by_sample(logits), labels)
 
 
-def _squared_distance(h: Variable, target: Array) -> Variable:
-    return F.mean_squared_error(h, target) * math.prod(h.shape[:3])
+def _standard_normal(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """By Box and Muller's method, whose whole arrays are three times as fast as NumPy's own."""
+    count = math.prod(shape)
+    drawn = random.random(dtype=np.float32, out=aligned_empty((2, -(-count // 2)), np.float32))
+    (radii, angles), normal = drawn, aligned_empty(drawn.shape, np.float32)
+    np.log(np.subtract(1, radii, out=radii), out=radii)
+    np.sqrt(np.multiply(radii, -2, out=radii), out=radii)
+    angles *= 2 * math.pi
+    np.cos(angles, out=normal[0])
+    np.sin(angles, out=normal[1])
+    normal *= radii
+    return normal.reshape(-1)[:count].reshape(shape)
 
 
 class Backpropagation:
@@ -52,6 +64,7 @@ class Backpropagation:
     ) -> None:
         self.settings, self.seed, self.device = settings, seed, chainer.get_device(device)
         self.optimizers: dict[str, chainer.Optimizer] = {}
+        self._pool = Pool()
         random = np.random.default_rng([seed, RuleStream.WEIGHTS])
         self.layers = chainer.ChainList(*(Layer(wiring, random) for wiring in wirings))
         self.optimizers["forward"] = settings.forward.build(self.layers.to_device(self.device))
@@ -70,19 +83,23 @@ class Backpropagation:
 
     def logits(self, h: Array) -> Variable:
         for layer in self.layers[:-1]:
-            h = F.tanh(layer(h))
+            h = layer(h, tanh=True)
         return self.layers[-1](h)
 
     def loss(self, x: Array, labels: Array, iteration: int) -> Variable:
         return _cross_entropy(self.logits(x), labels)
 
     def step(self, pictures: np.ndarray, labels: np.ndarray, iteration: int) -> None:
-        with chainer.using_device(self.device):
+        links = [link for optimizer in self.optimizers.values() for link in optimizer.target]
+        for link in links:
+            link.cleargrads()
+            link.defers_gradient = self.device.xp is np
+        with chainer.using_device(self.device), self._pool.in_use():
             self.loss(self.inputs(pictures), self.device.send(labels), iteration).backward()
             for optimizer in self.optimizers.values():
                 optimizer.update()
-                for link in optimizer.target:
-                    link.recycle_gradients()
+        for link in links:
+            link.defers_gradient = False
 
     def scores(self, pictures: np.ndarray) -> np.ndarray:
         with chainer.using_device(self.device), chainer.no_backprop_mode():
@@ -153,36 +170,41 @@ class TargetPropagation(Backpropagation):
         with chainer.no_backprop_mode():
             for level in reversed(range(1, top)):
                 g = self.inverses[level - 1]
-                t[level] = h[level] - g(h[level + 1]).array + g(t[level + 1]).array
+                t[level] = g(t[level + 1]).array
+                t[level] -= g(h[level + 1]).array
+                t[level] += h[level]
         return t
 
     def noise(self, batch: int, iteration: int) -> dict[int, Array]:
         """N(0, σ²) for each activity that an inverse reconstructs, the same on every device."""
         random, noise = np.random.default_rng([self.seed, RuleStream.NOISE, iteration]), {}
         for level, inverse in enumerate(self.inverses, start=1):
-            normal = random.standard_normal((*inverse.wiring.inputs, batch), np.float32)
-            noise[level] = self.settings.sigma * self.device.send(normal)
+            noise[level] = self.device.send(
+                _standard_normal(random, (*inverse.wiring.inputs, batch))
+            )
+            noise[level] *= self.settings.sigma
         return noise
 
     def inverse_loss(self, level: int, h: Array, noise: Array) -> Variable:
         """‖h̃ − g(f(h̃))‖² with h̃ = h + noise, or ‖h − g(f(h̃))‖² where the rule denoises."""
-        f, g, noisy = self.layers[level], self.inverses[level - 1], h + noise
+        f, g = self.layers[level], self.inverses[level - 1]
+        noisy = self.device.xp.add(h, noise, out=empty(h.shape, h))
         with chainer.no_backprop_mode():
-            above = F.softmax(f(noisy), axis=2) if f is self.layers[-1] else F.tanh(f(noisy))
-        return _squared_distance(g(above.array), h if self.is_denoising else noisy)
+            above = F.softmax(f(noisy), axis=2) if f is self.layers[-1] else f(noisy, tanh=True)
+        return SquaredDistance()(g(above.array), h if self.is_denoising else noisy)
 
     def loss(self, x: Array, labels: Array, iteration: int) -> Variable:
         """The sum of every layer's and every inverse's own loss: the paper's parallel training."""
         h, hidden = [x], {}
         for level, layer in enumerate(self.layers[:-1], start=1):
-            hidden[level] = F.tanh(layer(h[-1]))
+            hidden[level] = layer(h[-1], tanh=True)
             h.append(hidden[level].array)
         logits = self.layers[-1](h[-1])
         h.append(F.softmax(logits.array, axis=2).array)
 
         t, loss = self.targets(h, labels), _cross_entropy(logits, labels)
         for level, activity in hidden.items():
-            loss += _squared_distance(activity, t[level])
+            loss += SquaredDistance()(activity, t[level])
         for level, noise in self.noise(len(labels), iteration).items():
             loss += self.inverse_loss(level, h[level], noise)
         return loss

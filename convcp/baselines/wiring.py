@@ -6,12 +6,14 @@ a matrix, and a whole layer is one batched product. The arrays may be NumPy's or
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-from chainer.backend import get_array_module
+from convcp.functions.strided import Array, apart, einsum, empty, padded, patches_of
 
-Array = Any
 Shape = tuple[int, int, int]  # height, width, channels
+
+# r and c are a position's row and column, i and j the kernel's, h and o the channels that go in and
+# out, and n the sample.
+OUTER = "rcon,rcijhn->rcojih"
 
 
 @dataclass(frozen=True)
@@ -55,55 +57,41 @@ class Wiring:
 
     def up(self, W: Array, x: Array) -> Array:
         """W x."""
-        return W @ self._patches(x)
+        y = empty((*self.outputs, x.shape[-1]), x)
+        return einsum("rcojih,rcijhn->rcon", self.unfolded(W), self.patches(x), y)
 
     def down(self, W: Array, y: Array) -> Array:
-        """Wᵀ y. A row of positions at a time, so that what is added up is still in the cache."""
-        (height, width, channels), (rows, columns, _) = self.inputs, self.outputs
-        (kernel_height, kernel_width), stride = self.kernel, self.stride
-        padded = self._padded_zeros(y)
-        for row in range(rows):
-            shares = W[0 if self.shared else row].swapaxes(1, 2) @ y[row]
-            shares = shares.reshape(columns, kernel_width, kernel_height, channels, -1)
-            strip = padded[row * stride : row * stride + kernel_height].swapaxes(0, 1)
-            for j in range(kernel_width):
-                strip[j::stride][:columns] += shares[:, j]
-        return padded[self.pad : self.pad + height, self.pad : self.pad + width]
+        """Wᵀ y."""
+        (height, width, channels), pad = self.inputs, self.pad
+        frame = empty((height + 2 * pad, width + 2 * pad, channels, y.shape[-1]), y)
+        frame.fill(0)
+        W, patches = self.unfolded(W), patches_of(frame, 0, self.kernel, (self.stride,) * 2)
+        for some in apart(self.outputs[:2], self.kernel, (self.stride,) * 2):
+            einsum(
+                "rcojih,rcon->rcijhn",
+                W if self.shared else W[some],
+                y[some],
+                patches[some],
+                add=True,
+            )
+        return frame[pad : pad + height, pad : pad + width]
 
-    def outer(self, y: Array, x: Array, out: Array | None = None) -> Array:
-        """y xᵀ at the connections, summed over the batch. It may be written into `out`."""
-        patches = self._patches(x).swapaxes(2, 3)
-        if not self.shared:
-            return get_array_module(y).matmul(y, patches, out=out)
-        by_column = y[0] @ patches[0]
-        for row in range(1, len(y)):
-            by_column += y[row] @ patches[row]
-        return by_column.sum(axis=0).reshape(self.weight_shape)
+    def outer(self, y: Array, x: Array) -> Array:
+        """y xᵀ at the connections, summed over the batch."""
+        sums = empty(self.weight_shape, y)
+        einsum(OUTER, y, self.patches(x), self.unfolded(sums))
+        return sums
 
-    def _padded_zeros(self, like: Array) -> Array:
-        height, width, channels = self.inputs
-        shape = height + 2 * self.pad, width + 2 * self.pad, channels, like.shape[-1]
-        return get_array_module(like).zeros(shape, like.dtype)
+    def unfolded(self, W: Array) -> Array:
+        """A view with the patch as three axes."""
+        return W.reshape(*W.shape[:3], *self.kernel[::-1], -1)
 
-    def _patches(self, x: Array) -> Array:
-        """(rows, columns, fan-in, batch).
-
-        Each row of positions gets a copy of its strip of the input, column after column. In it the
-        patches are overlapping views, so the input is copied about k times instead of k².
+    def patches(self, x: Array) -> Array:
+        """(row, column, kernel row, kernel column, channel, batch). The products take these in
+        place of x too, which saves padding it twice.
         """
-        xp, (height, width, _), (rows, columns, _) = get_array_module(x), self.inputs, self.outputs
-        if x.shape[:3] != self.inputs:  # the views below would read other memory
+        if x.ndim == 6:
+            return x
+        if x.shape[:3] != self.inputs:
             raise ValueError(f"expected activity of shape {self.inputs}, not {x.shape[:3]}")
-        if self.pad:
-            padded = self._padded_zeros(x)
-            padded[self.pad : self.pad + height, self.pad : self.pad + width] = x
-            x = padded
-        strips = xp.empty((rows, x.shape[1], self.kernel[0], *x.shape[2:]), x.dtype)
-        for i in range(self.kernel[0]):
-            strips[:, :, i] = x[i :: self.stride][:rows]
-        row, column, _, channel, sample = strips.strides
-        return xp.lib.stride_tricks.as_strided(
-            strips,
-            (rows, columns, self.fan_in, x.shape[-1]),
-            (row, column * self.stride, channel, sample),
-        )
+        return patches_of(padded(x, 0, (self.pad,) * 2), 0, self.kernel, (self.stride,) * 2)

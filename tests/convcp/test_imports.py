@@ -16,9 +16,10 @@ ORDER = [
     ["convcp.estimators", "convcp.baselines", "convcp.pruning", "convcp.winnings", "corerbf"],
     ["convcp.training"],
     ["convcp.add_forward_grad", "convcp.datasets"],
-    ["convcp.kernels", "convcp.models"],
+    ["convcp.models"],
     ["convcp.links"],
     ["convcp.functions"],
+    ["convcp.kernels"],
     ["convcp.models.description", "convcp.devices", "convcp.files", "convcp.plots"],
     ["convcp.errors"],
 ]

@@ -1,9 +1,10 @@
 """Winners-share-all and max-pooling, on winner masks and on real values."""
 
 import numpy as np
-from numba import prange
 
-from convcp.kernels.cpu.simd import item, kernel, load, parallel_kernel, splat, store
+from convcp.kernels.cpu.compiling import inline
+from convcp.kernels.cpu.simd import item, load, splat, store
+from convcp.kernels.cpu.threads import Team, parallel_kernel, share
 
 # For each byte, the numbers of its set bits and how many there are.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
@@ -11,7 +12,7 @@ _SET_BITS = np.argsort(1 - _BITS, axis=1, kind="stable").astype(np.int32)
 _BIT_COUNTS = _BITS.sum(axis=1).astype(np.int32)
 
 
-@kernel
+@inline
 def _pool_picture(
     masks: np.ndarray,
     picture: int,
@@ -59,6 +60,7 @@ def _pool_picture(
 
 @parallel_kernel
 def pool_winners(
+    team: Team,
     masks: np.ndarray,
     first_channels: np.ndarray,
     window: tuple[int, int, int, int],
@@ -68,14 +70,14 @@ def pool_winners(
     cells: np.ndarray,
 ) -> None:
     """Max-pool (group, picture, row, column) masks, which is to OR them, into binary maps."""
-    for picture in prange(len(starts)):
+    for picture in share(team, len(starts)):
         _pool_picture(
-            masks, np.int64(picture), first_channels, window, shape,
+            masks, picture, first_channels, window, shape,
             starts[picture], entries[picture], cells[picture],
         )  # fmt: skip
 
 
-@kernel
+@inline
 def _rank_row(u: np.ndarray, k: int, keys: np.ndarray, top: np.ndarray, places: np.ndarray) -> None:
     """Replace u by ranks 1 ... k of unit length. Counting, unlike sorting, vectorises."""
     filters = len(keys)
@@ -113,19 +115,20 @@ def _rank_row(u: np.ndarray, k: int, keys: np.ndarray, top: np.ndarray, places: 
 
 
 @parallel_kernel
-def share_ranks(responses: np.ndarray, filters: int, k: int, threads: int) -> None:
+def share_ranks(team: Team, responses: np.ndarray, filters: int, k: int, threads: int) -> None:
     """Winners-share-all with k > 1, in place on (position, padded filter) responses."""
     positions = len(responses)
-    for thread in prange(threads):
+    for thread in share(team, threads):
         keys = np.empty(filters, np.int32)
         top, places = np.empty(filters + 1, np.int32), np.empty(filters + 1, np.int32)
-        first = positions * np.int64(thread) // threads
+        first = positions * thread // threads
         for position in range(first, positions * np.int64(thread + 1) // threads):
             _rank_row(responses[position], k, keys, top, places)
 
 
 @parallel_kernel
 def pool_values(
+    team: Team,
     values: np.ndarray,
     filters: int,
     window: tuple[int, int, int, int],
@@ -135,7 +138,7 @@ def pool_values(
     """Max-pool (picture, row, column, padded filter) values into some channels of `pooled`."""
     window_y, window_x, stride_y, stride_x = window
     _, height, width, _ = values.shape
-    for picture in prange(len(values)):
+    for picture in share(team, len(values)):
         for out_y in range(pooled.shape[1]):
             for out_x in range(pooled.shape[2]):
                 cell = pooled[picture, out_y, out_x]

@@ -8,8 +8,8 @@ from the float weights, so the winners are those of exact arithmetic.
 from typing import Any
 
 import numpy as np
-from numba import prange
 
+from convcp.kernels.cpu.compiling import Constant, inline
 from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
 from convcp.kernels.cpu.plans import (
     ADDED,
@@ -28,18 +28,16 @@ from convcp.kernels.cpu.simd import (
     add_bytes,
     at_least,
     byte_sums,
-    inline,
     item,
-    kernel,
     largest,
     load,
     lowest_bit,
     multiply_add,
     no_bytes,
-    parallel_kernel,
     splat,
     store,
 )
+from convcp.kernels.cpu.threads import Team, parallel_kernel, share
 
 WIDE_TILE = 16 * LANES  # four registers of bytes, which need eight of sums
 NARROW_TILE = 64
@@ -50,7 +48,9 @@ STEP, LOW, HIGH = range(3)
 
 
 @inline
-def _add_rows(sums: Any, rows: np.ndarray, width: int, taps: np.ndarray, at: int, end: int) -> Any:
+def _add_rows(
+    sums: Any, rows: np.ndarray, width: Constant, taps: np.ndarray, at: int, end: int
+) -> Any:
     while at < end:
         a = load(rows, item(taps, at) * width, width)
         b = load(rows, item(taps, at + 1) * width, width)
@@ -67,7 +67,7 @@ def _screen_tile(
     taps: np.ndarray,
     table: np.ndarray,
     tile: int,
-    width: int,
+    width: Constant,
     bounds: np.ndarray,
     biases: np.ndarray,
     floors: np.ndarray,
@@ -120,7 +120,7 @@ def _response(weights: np.ndarray, index: int, taps: np.ndarray, count: int) -> 
     return np.float32(even + odd)
 
 
-@kernel
+@inline
 def _compete_positions(
     starts: np.ndarray,
     entries: np.ndarray,
@@ -160,7 +160,8 @@ def _compete_positions(
     for contest in range(contests):
         mask = masks[contest]
         for group in range(len(mask)):
-            mask[group, begin : begin + len(plans)] = 0
+            for position in range(begin, begin + len(plans)):
+                store(mask, group * mask.shape[1] + position, 0)
         for position in range(len(plans)):
             slot = contest * len(plans) + position
             n_rivals = 0
@@ -197,7 +198,7 @@ def _compete_positions(
                 store(mask, at, item(mask, at) | 1 << (winner & 15))
 
 
-@kernel
+@inline
 def _compete_lines(
     starts: np.ndarray,
     entries: np.ndarray,
@@ -237,7 +238,10 @@ def _compete_lines(
                     starts, entries, g, picture, out_y, out_x, zero_row, taps, at
                 )
                 count = added
-            plans[planned] = at, added, removed, count
+            store(plans, 4 * planned + FIRST, at)
+            store(plans, 4 * planned + ADDED, added)
+            store(plans, 4 * planned + REMOVED, removed)
+            store(plans, 4 * planned + COUNT, count)
             planned, at = planned + 1, at + added + removed + 2 * GAP
             is_last = line == last - 1 and out_x == g.out_width - 1
             if is_last or at + weights.shape[1] + SLACK > len(taps):
@@ -250,6 +254,7 @@ def _compete_lines(
 
 @parallel_kernel
 def compete_binary(
+    team: Team,
     starts: np.ndarray,
     entries: np.ndarray,
     g: Geometry,
@@ -265,8 +270,8 @@ def compete_binary(
     `scratch` has a row for each thread, with room for at least a patch's taps and `SLACK`.
     """
     lines, threads = len(starts) * g.out_height, len(scratch)
-    for thread in prange(threads):
-        first, last = lines * np.int64(thread) // threads, lines * np.int64(thread + 1) // threads
+    for thread in share(team, threads):
+        first, last = lines * thread // threads, lines * np.int64(thread + 1) // threads
         _compete_lines(
             starts, entries, g, first, last, weights, table, bounds, biases, masks, scratch[thread]
         )

@@ -5,32 +5,27 @@ terms in the same order, so choosing between them never changes a result.
 """
 
 import numpy as np
-from numba import prange
 
+from convcp.kernels.cpu.blocks import COLUMNS, ROWS, add_outer, items, no_sums, store_rows
+from convcp.kernels.cpu.compiling import Constant, inline
 from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
 from convcp.kernels.cpu.simd import (
-    LANES,
     at_least,
-    inline,
     item,
-    kernel,
     largest,
     load,
     maximum,
     multiply_add,
-    parallel_kernel,
     splat,
     store,
 )
-
-WIDE_TILE = 64 if LANES == 16 else GROUP
-BLOCK = 6  # positions at once: their sums over a wide tile fill three quarters of the registers
+from convcp.kernels.cpu.threads import Team, parallel_kernel, share
 
 
 @parallel_kernel
-def fill_frames(maps: np.ndarray, g: Geometry, frames: np.ndarray) -> None:
+def fill_frames(team: Team, maps: np.ndarray, g: Geometry, frames: np.ndarray) -> None:
     """Copy what the layer sees of (picture, row, column, channel) maps inside zero padding."""
-    for picture in prange(len(maps)):
+    for picture in share(team, len(maps)):
         for y in range(g.crop_y, g.height - g.crop_y):
             source, target = maps[picture, y], frames[picture, y - g.top]
             for channel in range(g.channels):
@@ -39,10 +34,10 @@ def fill_frames(maps: np.ndarray, g: Geometry, frames: np.ndarray) -> None:
 
 
 @parallel_kernel
-def list_nonzero(frames: np.ndarray, starts: np.ndarray, entries: np.ndarray) -> None:
+def list_nonzero(team: Team, frames: np.ndarray, starts: np.ndarray, entries: np.ndarray) -> None:
     """Index frames as sparse maps."""
     cells, channels = starts.shape[1] - 1, frames.shape[3]
-    for picture in prange(len(frames)):
+    for picture in share(team, len(frames)):
         frame, listed = frames[picture], entries[picture]
         count = 0
         for cell in range(cells):
@@ -61,31 +56,18 @@ def _dense_product(
     first: int,
     last: int,
     table: np.ndarray,
-    width: int,
+    width: Constant,
     u: np.ndarray,
 ) -> None:
     filters = u.shape[1]
     for tile in range(len(table)):
         rows = tile * table.shape[1] * width
-        for p in range(first, last, BLOCK):
-            x0, x1, x2 = item(origins, p), item(origins, p + 1), item(origins, p + 2)
-            x3, x4, x5 = item(origins, p + 3), item(origins, p + 4), item(origins, p + 5)
-            u0 = u1 = u2 = u3 = u4 = u5 = splat(np.float32(0), width)
+        for p in range(first, last, ROWS):
+            starts, sums = items(origins, p, ROWS), no_sums(ROWS, width)
             for tap in range(len(offsets)):
-                w, offset = load(table, rows + tap * width, width), item(offsets, tap)
-                u0 = multiply_add(splat(item(frames, x0 + offset), width), w, u0)
-                u1 = multiply_add(splat(item(frames, x1 + offset), width), w, u1)
-                u2 = multiply_add(splat(item(frames, x2 + offset), width), w, u2)
-                u3 = multiply_add(splat(item(frames, x3 + offset), width), w, u3)
-                u4 = multiply_add(splat(item(frames, x4 + offset), width), w, u4)
-                u5 = multiply_add(splat(item(frames, x5 + offset), width), w, u5)
-            at = (p - first) * filters + tile * width
-            store(u, at, u0)
-            store(u, at + filters, u1)
-            store(u, at + 2 * filters, u2)
-            store(u, at + 3 * filters, u3)
-            store(u, at + 4 * filters, u4)
-            store(u, at + 5 * filters, u5)
+                w = load(table, rows + tap * width, width)
+                sums = add_outer(sums, frames, starts, item(offsets, tap), w)
+            store_rows(u, (p - first) * filters + tile * width, filters, sums)
 
 
 @inline
@@ -103,17 +85,17 @@ def _sparse_product(
     taps: np.ndarray,
 ) -> None:
     for tile in range(len(table)):
-        rows = tile * table.shape[1] * WIDE_TILE
+        rows = tile * table.shape[1] * COLUMNS
         for p in range(first, last):
             line, origin = p // g.out_width, item(origins, p)
             picture, out_y = line // g.out_height, line % g.out_height
-            sums = splat(np.float32(0), WIDE_TILE)
+            sums = splat(np.float32(0), COLUMNS)
             count = list_taps(starts, entries, g, picture, out_y, p % g.out_width, taps, 0, False)
             for i in range(count):
                 tap = item(taps, i)
-                value = splat(item(frames, origin + item(offsets, tap)), WIDE_TILE)
-                sums = multiply_add(value, load(table, rows + tap * WIDE_TILE, WIDE_TILE), sums)
-            store(u, (p - first) * u.shape[1] + tile * WIDE_TILE, sums)
+                value = splat(item(frames, origin + item(offsets, tap)), COLUMNS)
+                sums = multiply_add(value, load(table, rows + tap * COLUMNS, COLUMNS), sums)
+            store(u, (p - first) * u.shape[1] + tile * COLUMNS, sums)
 
 
 @inline
@@ -135,7 +117,7 @@ def _mark_winners(
                 store(masks, (contest * groups + group) * positions + p, at_least(score, top))
 
 
-@kernel
+@inline
 def _compete_positions(
     frames: np.ndarray,
     origins: np.ndarray,
@@ -161,7 +143,7 @@ def _compete_positions(
         elif table.shape[2] == GROUP:
             _dense_product(frames, origins, offsets, first, last, table, GROUP, u)
         else:
-            _dense_product(frames, origins, offsets, first, last, table, WIDE_TILE, u)
+            _dense_product(frames, origins, offsets, first, last, table, COLUMNS, u)
 
         if masks.shape[1] == 1:  # the poster's widths as constants, which unrolls the inner loops
             _mark_winners(u, first, last, biases, masks, 1)
@@ -176,6 +158,7 @@ def _compete_positions(
 
 @parallel_kernel
 def compete_dense(
+    team: Team,
     frames: np.ndarray,
     origins: np.ndarray,
     offsets: np.ndarray,
@@ -195,8 +178,8 @@ def compete_dense(
     and otherwise never leaves `scratch`, which holds a few blocks of positions for each thread.
     """
     threads, positions = len(scratch), masks.shape[2]
-    for thread in prange(threads):
-        begin = positions * np.int64(thread) // threads
+    for thread in share(team, threads):
+        begin = positions * thread // threads
         end = positions * np.int64(thread + 1) // threads
         _compete_positions(
             frames, origins, offsets, starts, entries, g, begin, end,

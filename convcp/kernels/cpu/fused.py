@@ -6,16 +6,14 @@ It releases the GIL, and a picture's result doesn't depend on its batch, so thre
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from convcp.kernels.cpu.blocks import COLUMNS, ROWS, add_outer, no_sums, spaced, store_rows
+from convcp.kernels.cpu.compiling import inline, kernel
 from convcp.kernels.cpu.layout import GROUP, round_up
+from convcp.kernels.cpu.memory import aligned_zeros
 from convcp.kernels.cpu.simd import (
-    LANES,
-    aligned_zeros,
-    inline,
     item,
-    kernel,
     load,
     maximum,
     multiply_add,
@@ -24,9 +22,7 @@ from convcp.kernels.cpu.simd import (
     total,
 )
 
-TILE = 64 if LANES == 16 else GROUP  # columns of a product at once
-BLOCK = 6  # rows at once: their sums over a tile fill three quarters of the registers
-POSITIONS = 6 * BLOCK
+POSITIONS = 6 * ROWS
 WINNER, RECTIFIED, IDENTITY = range(3)
 
 
@@ -56,8 +52,10 @@ class Layer(NamedTuple):
 
 def table_of(matrix: np.ndarray) -> np.ndarray:
     """(output, input) as (tile, input, output in the tile), padded with zeros."""
-    tiles = np.pad(matrix, ((0, -len(matrix) % TILE), (0, 0))).reshape(-1, TILE, matrix.shape[1])
-    table = aligned_zeros((len(tiles), matrix.shape[1], TILE), np.float32)
+    tiles = np.pad(matrix, ((0, -len(matrix) % COLUMNS), (0, 0))).reshape(
+        -1, COLUMNS, matrix.shape[1]
+    )
+    table = aligned_zeros((len(tiles), matrix.shape[1], COLUMNS), np.float32)
     table[...] = tiles.transpose(0, 2, 1)
     return table
 
@@ -67,27 +65,17 @@ def axis_of(weights: np.ndarray) -> Axis:
     return Axis(used.argmax(axis=0), len(used) - used[::-1].argmax(axis=0), weights)
 
 
-@kernel
+@inline
 def _product(x: np.ndarray, count: int, table: np.ndarray, out: np.ndarray) -> None:
     pitch, out_pitch, inputs = x.shape[1], out.shape[1], table.shape[1]
     for tile in range(len(table)):
-        for p in range(0, count, BLOCK):
-            u0 = u1 = u2 = u3 = u4 = u5 = splat(np.float32(0), TILE)
+        for p in range(0, count, ROWS):
+            starts, sums = spaced(p * pitch, pitch, ROWS), no_sums(ROWS, COLUMNS)
             for i in range(inputs):
-                w, at = load(table, (tile * inputs + i) * TILE, TILE), p * pitch + i
-                u0 = multiply_add(splat(item(x, at), TILE), w, u0)
-                u1 = multiply_add(splat(item(x, at + pitch), TILE), w, u1)
-                u2 = multiply_add(splat(item(x, at + 2 * pitch), TILE), w, u2)
-                u3 = multiply_add(splat(item(x, at + 3 * pitch), TILE), w, u3)
-                u4 = multiply_add(splat(item(x, at + 4 * pitch), TILE), w, u4)
-                u5 = multiply_add(splat(item(x, at + 5 * pitch), TILE), w, u5)
-            at = p * out_pitch + tile * TILE
-            store(out, at, u0)
-            store(out, at + out_pitch, u1)
-            store(out, at + 2 * out_pitch, u2)
-            store(out, at + 3 * out_pitch, u3)
-            store(out, at + 4 * out_pitch, u4)
-            store(out, at + 5 * out_pitch, u5)
+                sums = add_outer(
+                    sums, x, starts, i, load(table, (tile * inputs + i) * COLUMNS, COLUMNS)
+                )
+            store_rows(out, p * out_pitch + tile * COLUMNS, out_pitch, sums)
 
 
 @inline
@@ -116,7 +104,7 @@ def _normalise(patches: np.ndarray, start: int, taps: int, floor: float, used: n
         store(patches, at, load(patches, at, GROUP) * gain)
 
 
-@kernel
+@inline
 def _gather(
     frames: np.ndarray,
     origin: int,
@@ -144,7 +132,7 @@ def _gather(
             store(patches, start + i, load(patches, start + i, GROUP) - load(mean, i, GROUP))
 
 
-@kernel
+@inline
 def _activate_and_pool(
     u: np.ndarray, components: np.ndarray, first: int, count: int, layer: Layer, maps: np.ndarray
 ) -> None:
@@ -152,9 +140,11 @@ def _activate_and_pool(
     for p in range(count):
         if layer.activation == RECTIFIED:
             power = _squared_length(components, p * components.shape[1], layer.n_components)
-            least = splat(np.float32(layer.threshold * np.sqrt(power / layer.n_components)), TILE)
-            for at in range(p * width, (p + 1) * width, TILE):
-                store(u, at, maximum(load(u, at, TILE) - least, splat(np.float32(0), TILE)))
+            least = splat(
+                np.float32(layer.threshold * np.sqrt(power / layer.n_components)), COLUMNS
+            )
+            for at in range(p * width, (p + 1) * width, COLUMNS):
+                store(u, at, maximum(load(u, at, COLUMNS) - least, splat(np.float32(0), COLUMNS)))
         elif layer.activation == WINNER:
             best = np.float32(-np.inf)
             for at in range(p * width, p * width + layer.n_filters):
@@ -166,23 +156,24 @@ def _activate_and_pool(
         for cell_y in range(rows.first[y], rows.last[y]):
             for cell_x in range(columns.first[x], columns.last[x]):
                 cell = (cell_y * maps.shape[1] + cell_x) * width
-                weight = splat(rows.weights[cell_y, y] * columns.weights[cell_x, x], TILE)
-                for i in range(0, width, TILE):
-                    new, old = load(u, p * width + i, TILE), load(maps, cell + i, TILE)
+                weight = splat(rows.weights[cell_y, y] * columns.weights[cell_x, x], COLUMNS)
+                for i in range(0, width, COLUMNS):
+                    new, old = load(u, p * width + i, COLUMNS), load(maps, cell + i, COLUMNS)
                     if layer.takes_maximum:
                         store(maps, cell + i, maximum(new, old))
                     else:
                         store(maps, cell + i, multiply_add(weight, new, old))
 
 
-@numba.njit(cache=True, error_model="numpy", nogil=True)
+@kernel
 def _run_pictures(frames: np.ndarray, layer: Layer, maps: np.ndarray) -> None:
     taps = layer.kernel[0] * layer.kernel[1] * frames.shape[3]
     used = np.zeros(len(layer.mean), np.float32)
-    used[:taps] = 1
+    for tap in range(taps):
+        store(used, tap, 1)
     patches = components = np.zeros((POSITIONS, len(layer.mean) + GROUP), np.float32)
     if len(layer.whitening):
-        components = np.zeros((POSITIONS, len(layer.whitening) * TILE), np.float32)
+        components = np.zeros((POSITIONS, len(layer.whitening) * COLUMNS), np.float32)
     u = np.empty((POSITIONS, maps.shape[3]), np.float32)
 
     positions = len(layer.rows.first) * len(layer.columns.first)
@@ -201,7 +192,7 @@ def run_layer(padded: np.ndarray, layer: Layer) -> np.ndarray:
     frames = np.zeros(padded.size + GROUP, np.float32)[: padded.size].reshape(padded.shape)
     frames[...] = padded  # with slack at the end, since patches are read in whole groups
     cells = len(layer.rows.weights), len(layer.columns.weights)
-    maps = aligned_zeros((len(frames), *cells, round_up(layer.n_filters, TILE)), np.float32)
+    maps = aligned_zeros((len(frames), *cells, round_up(layer.n_filters, COLUMNS)), np.float32)
     if layer.takes_maximum:
         maps[...] = -np.inf
     _run_pictures(frames, layer, maps)

@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 from convcp.kernels.cpu import fused
+from convcp.kernels.cpu.blocks import COLUMNS
 from convcp.kernels.cpu.layout import GROUP
 from convcp.models.description import Branch, Network, Shape, Stage
 
@@ -25,7 +26,7 @@ def _layer(
         return patches.transpose(0, 2, 3, 1).reshape(len(patches), -1)
 
     W = channels_last(array("W"))
-    mean, whitening = np.zeros(W.shape[1], np.float32), np.zeros((0, 0, fused.TILE), np.float32)
+    mean, whitening = np.zeros(W.shape[1], np.float32), np.zeros((0, 0, COLUMNS), np.float32)
     if branch.whitening is not None:
         mean, basis = channels_last(array("mean"))[0], channels_last(array("basis"))
         W, whitening = W @ basis.T, fused.table_of(basis * array("gains")[:, None])

@@ -7,9 +7,11 @@ import numba
 import numpy as np
 
 from convcp.kernels.cpu import binary, dense, update
-from convcp.kernels.cpu.layout import GROUP, RUN, BinaryMaps, Geometry, round_up
+from convcp.kernels.cpu.blocks import COLUMNS, ROWS
+from convcp.kernels.cpu.layout import GROUP, BinaryMaps, Geometry, round_up
+from convcp.kernels.cpu.memory import Buffers, aligned_zeros
 from convcp.kernels.cpu.plans import SLACK
-from convcp.kernels.cpu.simd import LANES, aligned_zeros
+from convcp.kernels.cpu.simd import LANES
 from convcp.models.description import Branch, Shape
 
 # Rows of `Layer.biases`: the activation's winners are those of u, the learners those of u + b.
@@ -19,21 +21,6 @@ SPARSE_PRODUCT_DENSITY = 0.3  # below this share of non-zero inputs, skipping ze
 _NO_INDEX = np.empty((0, 0), np.int32)
 _NO_BITS = np.empty((0, 0, 0, 0), np.uint16)
 _NO_RESPONSES = np.empty((0, 0), np.float32)
-
-
-class Buffers:
-    """Working arrays, kept from step to step because fresh pages are slow to touch."""
-
-    def __init__(self) -> None:
-        self._arrays: dict[str, np.ndarray] = {}
-
-    def get(self, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        """Zeros at first, and then what the last user left. A vector may read past its end."""
-        array = self._arrays.get(name)
-        if array is None or array.shape != shape:
-            size = math.prod(shape)
-            array = self._arrays[name] = aligned_zeros((size + RUN,), dtype)[:size].reshape(shape)
-        return array
 
 
 class Layer:
@@ -58,7 +45,7 @@ class Layer:
         tile = binary.WIDE_TILE if branch.filters > binary.WIDE_TILE // 2 else binary.NARROW_TILE
         self._byte_table = self._new_table(tile, np.uint8)
         self._float_table = self._new_table(
-            dense.WIDE_TILE if branch.filters > dense.WIDE_TILE // 2 else GROUP, np.float32
+            COLUMNS if branch.filters > COLUMNS // 2 else GROUP, np.float32
         )
         self._bytes_stale = self._floats_stale = True
         self._bounds = aligned_zeros((3, len(self._byte_table) * tile), np.float32)
@@ -114,10 +101,10 @@ class Layer:
         frames = self._buffers.get("frames", shape, np.float32)
         dense.fill_frames(maps, g, frames)
 
-        if len(self._origins) != len(maps) * math.prod(self.out_size) + dense.BLOCK:
+        if len(self._origins) != len(maps) * math.prod(self.out_size) + ROWS:
             index = np.arange(frames.size).reshape(shape)
             corners = index[:, :: g.stride_y, :: g.stride_x, 0][:, : g.out_height, : g.out_width]
-            self._origins = np.pad(corners.ravel(), (0, dense.BLOCK))
+            self._origins = np.pad(corners.ravel(), (0, ROWS))
             self._offsets = index[0, : g.kernel_height, : g.kernel_width].flatten()
         return frames
 
@@ -138,7 +125,7 @@ class Layer:
         g, starts, entries = self.geometry, _NO_INDEX, _NO_INDEX
         # Either product gives the same result, so one picture is a good enough sample.
         is_sparse = np.count_nonzero(frames[0]) < SPARSE_PRODUCT_DENSITY * frames[0].size
-        if is_sparse and table.shape[2] == dense.WIDE_TILE:
+        if is_sparse and table.shape[2] == COLUMNS:
             pictures, height, width, _ = frames.shape
             g = g._replace(height=height, width=width, top=0, left=0, crop_y=0, crop_x=0)
             starts = self._buffers.get("starts", (pictures, height * width + 1), np.int32)
@@ -147,7 +134,7 @@ class Layer:
 
         # A small table stays in the L1 cache beside few positions. A large one is fetched anew
         # for each round, so its rounds are long.
-        positions = dense.BLOCK * (6 if table.nbytes <= 1 << 18 else 64)
+        positions = ROWS * (6 if table.nbytes <= 1 << 18 else 64)
         shape = (numba.get_num_threads(), positions, columns)
         dense.compete_dense(
             frames, self._origins, self._offsets, starts, entries, g, table,
@@ -174,7 +161,7 @@ class Layer:
             maps.starts, maps.entries, self._bit_frames(maps), self.geometry, learners,
             self.weights, rate * rho, self._unscaled, self._byte_table, self._bounds, wins,
             self._buffers.get("group sums", shape, np.float32),
-            self._buffers.get("rounded", shape, np.uint8), np.zeros(1, np.int64),
+            self._buffers.get("rounded", shape, np.uint8),
         )  # fmt: skip
         self._floats_stale = True
         self._update_conscience(wins, rate)

@@ -19,7 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convcp.kernels.cpu.simd import inline, item, load, splat, store
+from convcp.kernels.cpu.compiling import inline
+from convcp.kernels.cpu.simd import item, load, splat, store
 
 GROUP = 16
 RUN = 32  # entries copied at once; lists have this much slack at their end

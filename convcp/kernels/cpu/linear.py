@@ -5,20 +5,13 @@ add the same terms in the same order, so choosing them never changes a result.
 """
 
 import numpy as np
-from numba import prange
 from scipy.sparse import csr_array
 
+from convcp.kernels.cpu.compiling import inline
 from convcp.kernels.cpu.layout import GROUP, round_up
-from convcp.kernels.cpu.simd import (
-    aligned_zeros,
-    item,
-    kernel,
-    load,
-    multiply_add,
-    parallel_kernel,
-    splat,
-    store,
-)
+from convcp.kernels.cpu.memory import aligned_zeros
+from convcp.kernels.cpu.simd import item, load, multiply_add, splat, store
+from convcp.kernels.cpu.threads import Team, parallel_kernel, share
 
 BLOCKS = 8  # of rows, summed apart and then in order, so that threads change nothing
 
@@ -36,7 +29,7 @@ def unpack(packed: np.ndarray, classes: int) -> np.ndarray:
     return packed.transpose(0, 2, 1).reshape(-1, packed.shape[1])[:classes].copy()
 
 
-@kernel
+@inline
 def _weigh_row(
     columns: np.ndarray, values: np.ndarray, packed: np.ndarray, out: np.ndarray
 ) -> None:
@@ -55,15 +48,21 @@ def _weigh_row(
 
 @parallel_kernel
 def _weigh(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, packed: np.ndarray, out: np.ndarray
+    team: Team,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    packed: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    for row in prange(len(out)):
+    for row in share(team, len(out)):
         begin, end = starts[row], starts[row + 1]
         _weigh_row(columns[begin:end], values[begin:end], packed, out[row])
 
 
 @parallel_kernel
 def _scatter(
+    team: Team,
     starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
@@ -71,8 +70,8 @@ def _scatter(
     targets: np.ndarray,
 ) -> None:
     blocks, groups = targets.shape[:2]
-    for task in prange(blocks * groups):
-        block, group = np.int64(task) // groups, np.int64(task) % groups
+    for task in share(team, blocks * groups):
+        block, group = task // groups, task % groups
         W = targets[block, group]
         for row in range(len(errors) * block // blocks, len(errors) * (block + 1) // blocks):
             error = load(errors, (row * groups + group) * GROUP, GROUP)
@@ -82,10 +81,10 @@ def _scatter(
 
 
 @parallel_kernel
-def _weigh_full(values: np.ndarray, packed: np.ndarray, out: np.ndarray) -> None:
+def _weigh_full(team: Team, values: np.ndarray, packed: np.ndarray, out: np.ndarray) -> None:
     """For an even number of features."""
     rows, features = values.shape
-    for group in prange(len(packed)):
+    for group in share(team, len(packed)):
         W = packed[group]
         for first in range(0, rows, 4):  # the last row fills a block up
             r0, r1 = first, min(first + 1, rows - 1)
@@ -110,15 +109,17 @@ def _weigh_full(values: np.ndarray, packed: np.ndarray, out: np.ndarray) -> None
 
 
 @parallel_kernel
-def _scatter_full(by_feature: np.ndarray, errors: np.ndarray, packed: np.ndarray) -> None:
+def _scatter_full(
+    team: Team, by_feature: np.ndarray, errors: np.ndarray, packed: np.ndarray
+) -> None:
     features, rows = by_feature.shape
     groups = len(packed)
-    for group in prange(groups):
+    for group in share(team, groups):
         W = packed[group]
         for i in range(features):
             w = load(W, i * GROUP, GROUP)
             for row in range(rows):
-                error = load(errors, (row * groups + np.int64(group)) * GROUP, GROUP)
+                error = load(errors, (row * groups + group) * GROUP, GROUP)
                 w = multiply_add(splat(item(by_feature, i * rows + row), GROUP), error, w)
             store(W, i * GROUP, w)
 

@@ -6,8 +6,9 @@ neighbour's, adding the rows that enter and taking away those that leave.
 
 import numpy as np
 
+from convcp.kernels.cpu.compiling import inline
 from convcp.kernels.cpu.layout import RUN, Geometry, list_taps
-from convcp.kernels.cpu.simd import inline, item, splat, store
+from convcp.kernels.cpu.simd import item, splat, store
 
 ROWS_PER_SUM = 512  # as many 7-bit rows as a 16-bit sum can hold
 

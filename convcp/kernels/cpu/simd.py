@@ -2,39 +2,27 @@
 
 A `Vector` is an LLVM vector of any length, which LLVM splits over the processor's registers. So
 one source serves AVX-512, AVX2 and NEON. Lengths are compile-time constants. Arrays are
-C-contiguous and addressed by a flat index that nothing checks.
+C-contiguous, or bare pointers, and are addressed by a flat index that nothing checks.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from convcp.kernels.cpu.compiling import Code, instruction
 
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = codegen.get_host_cpu_features()
 LANES = 16 if "+avx512bw" in _FEATURES else 8 if "+avx2" in _FEATURES else 4  # floats a register
 
-Code = Callable[..., Any]
 _INT32 = ir.IntType(32)
-
-kernel = numba.njit(cache=True, error_model="numpy")
-parallel_kernel = numba.njit(cache=True, error_model="numpy", parallel=True)
-inline = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 class Vector(types.Type):
@@ -54,35 +42,26 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.count))
 
 
-def instruction(define: Code) -> Code:
-    """Make an intrinsic of a function from argument types to (result type, code generator)."""
-
-    def typer(typing_context: Any, *argument_types: Any) -> Any:
-        result, generate = define(*argument_types)
-
-        def lower(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = cgutils.unpack_tuple(builder, packed[0])
-            value = generate(context, builder, *values)
-            return context.get_dummy_value() if result is types.void else value
-
-        return result(types.StarArgTuple.from_types(argument_types)), lower
-
-    typer.__name__ = define.__name__
-    return intrinsic(prefer_literal=True)(typer)
-
-
-def _constant(count: Any) -> int:
+def constant(count: Any) -> int:
     if not isinstance(count, types.IntegerLiteral):
         raise numba.errors.RequireLiteralValue("a vector's length must be a constant")
     return count.literal_value
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    if array_type.layout != "C":
-        raise numba.errors.TypingError("flat indices need a C-contiguous array")
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    if isinstance(array_type, types.Array):
+        if array_type.layout != "C":
+            raise numba.errors.TypingError("flat indices need a C-contiguous array")
+        array = context.make_array(array_type)(context, builder, array).data
     if index.type.width < 64:
         index = builder.zext(index, ir.IntType(64))
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
+    return builder.gep(array, [index])
+
+
+def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, operands)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
@@ -90,7 +69,7 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any
     return builder.shuffle_vector(first, second, mask)
 
 
-def _interleave(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+def interleave(builder: Any, first: Any, second: Any, lanes: range) -> Any:
     count = first.type.count
     return _shuffle(builder, first, second, [i + side for i in lanes for side in (0, count)])
 
@@ -98,18 +77,18 @@ def _interleave(builder: Any, first: Any, second: Any, lanes: range) -> Any:
 @instruction
 def item(array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, values: Any, at: Any) -> Any:
-        return builder.load(_address(context, builder, array, values, at))
+        return builder.load(address_of(context, builder, array, values, at))
 
     return array.dtype, generate
 
 
 @instruction
 def load(array: Any, index: Any, count: Any) -> Any:
-    result = Vector(array.dtype, _constant(count))
+    result = Vector(array.dtype, constant(count))
 
     def generate(context: Any, builder: Any, values: Any, at: Any, _: Any) -> Any:
         pointer_type = context.get_value_type(result).as_pointer()
-        pointer = builder.bitcast(_address(context, builder, array, values, at), pointer_type)
+        pointer = builder.bitcast(address_of(context, builder, array, values, at), pointer_type)
         return builder.load(pointer, align=1)
 
     return result, generate
@@ -124,22 +103,76 @@ def store(array: Any, index: Any, value: Any) -> Any:
             stored = context.cast(builder, stored, value, array.dtype)
         elif value.dtype.bitwidth > array.dtype.bitwidth:
             stored = builder.trunc(stored, context.get_value_type(Vector(array.dtype, value.count)))
-        pointer = _address(context, builder, array, values, at)
+        pointer = address_of(context, builder, array, values, at)
         builder.store(stored, builder.bitcast(pointer, stored.type.as_pointer()), align=1)
 
     return types.void, generate
 
 
+def spread(builder: Any, scalar: Any, count: int) -> Any:
+    blank = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
+    return _shuffle(builder, builder.insert_element(blank, scalar, _INT32(0)), blank, [0] * count)
+
+
 @instruction
 def splat(value: Any, count: Any) -> Any:
-    result = Vector(types.unliteral(value), _constant(count))
+    result = Vector(types.unliteral(value), constant(count))
+    return result, lambda context, builder, scalar, _: spread(builder, scalar, result.count)
 
-    def generate(context: Any, builder: Any, scalar: Any, _: Any) -> Any:
-        blank = ir.Constant(context.get_value_type(result), ir.Undefined)
-        first = builder.insert_element(blank, scalar, _INT32(0))
-        return _shuffle(builder, first, blank, [0] * result.count)
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    numbers = ir.Constant(ir.VectorType(_INT32, 16), list(range(16)))
+    return builder.icmp_signed("<", numbers, spread(builder, builder.trunc(count, _INT32), 16))
+
+
+@instruction
+def load_some(array: Any, index: Any, count: Any) -> Any:
+    """16 floats, of which only the first `count` are read. The rest are zeros."""
+    result = Vector(types.float32, 16)
+
+    def generate(context: Any, builder: Any, values: Any, at: Any, wanted: Any) -> Any:
+        kind, pointer = (
+            context.get_value_type(result),
+            address_of(context, builder, array, values, at),
+        )
+        operands = pointer, _INT32(4), _first_lanes(builder, wanted), ir.Constant(kind, None)
+        return call_llvm(builder, "masked.load.v16f32.p0", kind, *operands)
 
     return result, generate
+
+
+@instruction
+def store_some(array: Any, index: Any, vector: Vector, count: Any) -> Any:
+    """Write the first `count` of 16 floats."""
+
+    def generate(context: Any, builder: Any, values: Any, at: Any, v: Any, wanted: Any) -> None:
+        pointer = address_of(context, builder, array, values, at)
+        with builder.if_else(builder.icmp_signed(">=", wanted, wanted.type(16))) as (whole, part):
+            with whole:  # masked stores are slow on some processors
+                builder.store(v, builder.bitcast(pointer, v.type.as_pointer()), align=1)
+            with part:
+                operands = v, pointer, _INT32(4), _first_lanes(builder, wanted)
+                call_llvm(builder, "masked.store.v16f32.p0", ir.VoidType(), *operands)
+
+    return types.void, generate
+
+
+@instruction
+def floats_at(address: Any) -> Any:
+    """A pointer for `item`, `load` and `store`."""
+    result = types.CPointer(types.float32)
+    return result, lambda context, builder, a: builder.inttoptr(a, context.get_value_type(result))
+
+
+@instruction
+def prefetch(address: Any) -> Any:
+    """Into the L2 cache. Any address will do."""
+
+    def generate(context: Any, builder: Any, number: Any) -> None:
+        byte = builder.inttoptr(number, cgutils.voidptr_t)
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), byte, _INT32(0), _INT32(2), _INT32(1))
+
+    return types.void, generate
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -184,6 +217,7 @@ def _overload_operator(symbol: Code, implementation: Code) -> None:
 _overload_operator(operator.add, _lanewise(ir.IRBuilder.fadd, ir.IRBuilder.add))
 _overload_operator(operator.sub, _lanewise(ir.IRBuilder.fsub, ir.IRBuilder.sub))
 _overload_operator(operator.mul, _lanewise(ir.IRBuilder.fmul))
+_overload_operator(operator.truediv, _lanewise(ir.IRBuilder.fdiv))
 maximum, minimum = _lanewise(_larger), _lanewise(_smaller)
 largest, smallest, total = map(_reduction, (_larger, _smaller, ir.IRBuilder.fadd))
 
@@ -191,14 +225,14 @@ largest, smallest, total = map(_reduction, (_larger, _smaller, ir.IRBuilder.fadd
 @instruction
 def multiply_add(a: Vector, b: Vector, c: Vector) -> Any:
     def generate(context: Any, builder: Any, *operands: Any) -> Any:
-        kind = operands[0].type
-        name = f"llvm.fmuladd.v{a.count}f32"
-        function = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(kind, [kind] * 3), name
-        )
-        return builder.call(function, operands)
+        return call_llvm(builder, f"fmuladd.v{a.count}f32", operands[0].type, *operands)
 
     return a, generate
+
+
+@instruction
+def square_root(a: Vector) -> Any:
+    return a, lambda context, builder, v: call_llvm(builder, f"sqrt.v{a.count}f32", v.type, v)
 
 
 @instruction
@@ -267,7 +301,7 @@ def add_bytes(sums: Any, row: Vector) -> Any:
 @instruction
 def no_bytes(count: Any) -> Any:
     """The start of `add_bytes` for rows of `count` bytes."""
-    result = types.UniTuple(Vector(types.uint16, _constant(count) // 2), 2)
+    result = types.UniTuple(Vector(types.uint16, constant(count) // 2), 2)
     return result, lambda context, builder, _: context.get_constant_null(result)
 
 
@@ -280,36 +314,11 @@ def byte_sums(sums: Any) -> Any:
     def generate(context: Any, builder: Any, both: Any) -> Any:
         pairs, highs = cgutils.unpack_tuple(builder, both)
         lows = builder.sub(pairs, builder.shl(highs, ir.Constant(highs.type, 8)))
-        ordered = _interleave(builder, lows, highs, range(half))
+        ordered = interleave(builder, lows, highs, range(half))
         widened = builder.zext(ordered, ir.VectorType(_INT32, result.count))
         return builder.sitofp(widened, context.get_value_type(result))
 
     return result, generate
-
-
-@instruction
-def transpose_block(source: Any, index: Any, pitch: Any, target: Any, at: Any, step: Any) -> Any:
-    """Copy 16 x 16 items, transposed. Rows lie `pitch` apart in source and `step` in target."""
-
-    def generate(context: Any, builder: Any, *values: Any) -> None:
-        row_type = context.get_value_type(Vector(source.dtype, 16)).as_pointer()
-
-        def rows(array_type: Any, array: Any, first: Any, apart: Any) -> list[Any]:
-            starts = [builder.add(first, builder.mul(apart, apart.type(i))) for i in range(16)]
-            pointers = [_address(context, builder, array_type, array, i) for i in starts]
-            return [builder.bitcast(pointer, row_type) for pointer in pointers]
-
-        block = [builder.load(pointer, align=1) for pointer in rows(source, *values[:3])]
-        for _ in range(4):  # four perfect shuffles of 256 items swap row and column
-            block = [
-                _interleave(builder, block[i], block[i + 8], half)
-                for i in range(8)
-                for half in (range(8), range(8, 16))
-            ]
-        for row, pointer in zip(block, rows(target, *values[3:]), strict=True):
-            builder.store(row, pointer, align=1)
-
-    return types.void, generate
 
 
 @instruction
@@ -326,15 +335,3 @@ def count_bits(counts: Vector, word: Any) -> Any:
         return builder.select(lanes, builder.fadd(v, ir.Constant(v.type, 1.0)), v)
 
     return counts, generate
-
-
-@instruction
-def take_ticket(counter: Any) -> Any:
-    """Atomically count up, so that threads can share out tasks of uneven size."""
-
-    def generate(context: Any, builder: Any, array: Any) -> Any:
-        zero, one = (context.get_constant(types.int64, n) for n in (0, 1))
-        pointer = _address(context, builder, counter, array, zero)
-        return builder.atomic_rmw("add", pointer, one, "monotonic")
-
-    return types.int64, generate

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from convcp.kernels.cpu import activation
-from convcp.kernels.cpu.layer import ACTIVATION, LEARNING, Buffers, Layer
+from convcp.kernels.cpu.layer import ACTIVATION, LEARNING, Layer
 from convcp.kernels.cpu.layout import GROUP, BinaryMaps
+from convcp.kernels.cpu.memory import Buffers
 from convcp.models.description import Network, Shape, Stage
 
 Maps = np.ndarray | BinaryMaps  # arrays are (picture, row, column, channel)

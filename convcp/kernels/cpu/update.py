@@ -5,17 +5,21 @@ are taken in the same order on any number of threads.
 """
 
 import numpy as np
-from numba import prange
 
 from convcp.kernels.cpu.binary import HIGH, LEVELS, LOW, STEP
+from convcp.kernels.cpu.blocks import (
+    load_rows,
+    spaced,
+    store_rows,
+    transposed,
+)
+from convcp.kernels.cpu.compiling import Constant, inline, kernel
 from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
 from convcp.kernels.cpu.simd import (
     LANES,
     count_bits,
     flush,
-    inline,
     item,
-    kernel,
     largest,
     load,
     lowest_bit,
@@ -23,15 +27,13 @@ from convcp.kernels.cpu.simd import (
     minimum,
     multiply_add,
     nonzero,
-    parallel_kernel,
     smallest,
     splat,
     store,
-    take_ticket,
     to_bytes,
     total,
-    transpose_block,
 )
+from convcp.kernels.cpu.threads import Team, parallel_kernel, share, take_ticket
 
 # Weights that never see an input shrink for ever, and denormal floats are slow. The square of
 # this is still normal.
@@ -56,7 +58,7 @@ def _list_wins(mask: np.ndarray, first: int, last: int, positions: np.ndarray) -
     return count
 
 
-@kernel
+@inline
 def _sum_binary_patches(
     starts: np.ndarray,
     entries: np.ndarray,
@@ -104,7 +106,7 @@ def _add_dense_patches(
     positions: np.ndarray,
     sums: np.ndarray,
     wins: np.ndarray,
-    lanes: int,
+    lanes: Constant,
 ) -> None:
     _, rows, pitch = sums.shape
     frame_pitch = frames.shape[2] * frames.shape[3]
@@ -127,7 +129,7 @@ def _add_dense_patches(
                     source, at = source + lanes, at + lanes
 
 
-@kernel
+@inline
 def _sum_dense_patches(
     frames: np.ndarray,
     origins: np.ndarray,
@@ -147,7 +149,7 @@ def _sum_dense_patches(
         _add_dense_patches(frames, origins, mask, positions, sums, wins, LANES)
 
 
-@kernel
+@inline
 def _move_group(
     weights: np.ndarray,
     group: int,
@@ -180,7 +182,7 @@ def _move_group(
     return changed
 
 
-@kernel
+@inline
 def _quantise_group(
     weights: np.ndarray, group: int, table: np.ndarray, bounds: np.ndarray, rounded: np.ndarray
 ) -> None:
@@ -207,7 +209,8 @@ def _quantise_group(
 
     column = group * GROUP // width * rows * width + group * GROUP % width
     for tap in range(0, taps, GROUP):
-        transpose_block(rounded, tap, taps, table, column + tap * width, width)
+        block = load_rows(rounded, spaced(tap, taps, GROUP), 0, GROUP)
+        store_rows(table, column + tap * width, width, transposed(block))
 
 
 @kernel
@@ -224,11 +227,13 @@ def transpose(weights: np.ndarray, table: np.ndarray) -> None:
     for index in range(0, len(weights), GROUP):
         column = index // width * rows * width + index % width
         for tap in range(0, taps, GROUP):
-            transpose_block(weights, index * taps + tap, taps, table, column + tap * width, width)
+            block = load_rows(weights, spaced(index * taps, taps, GROUP), tap, GROUP)
+            store_rows(table, column + tap * width, width, transposed(block))
 
 
 @parallel_kernel
 def learn_binary(
+    team: Team,
     starts: np.ndarray,
     entries: np.ndarray,
     bit_frames: np.ndarray,
@@ -242,14 +247,13 @@ def learn_binary(
     wins: np.ndarray,
     scratch: np.ndarray,
     rounded: np.ndarray,
-    tickets: np.ndarray,
 ) -> None:
     """The whole update from binary maps, a group at a time while its weights are in the cache."""
-    for thread in prange(len(scratch)):
+    for thread in share(team, len(scratch)):
         sums = scratch[thread]
         while True:
             # Four groups share each cache line of the table.
-            first = take_ticket(tickets) * (4 if len(masks) >= 16 else 1)
+            first = take_ticket(team) * (4 if len(masks) >= 16 else 1)
             if first >= len(masks):
                 break
             for group in range(first, min(first + (4 if len(masks) >= 16 else 1), len(masks))):
@@ -260,6 +264,7 @@ def learn_binary(
 
 @parallel_kernel
 def sum_binary_patches(
+    team: Team,
     starts: np.ndarray,
     entries: np.ndarray,
     bit_frames: np.ndarray,
@@ -269,19 +274,24 @@ def sum_binary_patches(
     wins: np.ndarray,
 ) -> None:
     """Add the winners' patches to (group, member, tap), and their counts to (group, member)."""
-    for group in prange(len(masks)):
+    for group in share(team, len(masks)):
         _sum_binary_patches(starts, entries, bit_frames, g, masks[group], sums[group], wins[group])
 
 
 @parallel_kernel
 def sum_dense_patches(
-    frames: np.ndarray, origins: np.ndarray, masks: np.ndarray, sums: np.ndarray, wins: np.ndarray
+    team: Team,
+    frames: np.ndarray,
+    origins: np.ndarray,
+    masks: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
 ) -> None:
     """Sum the winners' patches into (block, group, member, kernel row, padded row of taps)."""
     blocks, groups = sums.shape[:2]
     positions = masks.shape[1]
-    for task in prange(blocks * groups):
-        block, group = np.int64(task) // groups, np.int64(task) % groups
+    for task in share(team, blocks * groups):
+        block, group = task // groups, task % groups
         first, last = positions * block // blocks, positions * (block + 1) // blocks
         _sum_dense_patches(
             frames, origins, masks[group], first, last, sums[block, group], wins[block, group]

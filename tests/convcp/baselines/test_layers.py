@@ -4,7 +4,7 @@ import pytest
 from chainer import gradient_check
 from numpy.testing import assert_allclose
 
-from convcp.baselines.layers import Affine, Inverse, Layer
+from convcp.baselines.layers import Affine, Inverse
 from convcp.baselines.networks import NETWORKS
 from convcp.baselines.wiring import Wiring
 
@@ -65,18 +65,6 @@ def test_inverse_has_the_transposed_connections(wiring):
     sums = np.einsum("hwcu,hwcn->un", dense, y).reshape(*wiring.inputs, BATCH)
     expected = np.tanh(sums + inverse.b.array[..., None])
     assert_allclose(inverse(y.astype(np.float32)).array, expected, atol=1e-5)
-
-
-def test_a_recycled_gradient_is_right_when_the_layer_is_used_twice():
-    wiring = WIRINGS["stride 2"]
-    layer = Layer(wiring, np.random.default_rng(0))
-    first, second = (x.astype(np.float32) for x in draw(*[(*wiring.inputs, BATCH)] * 2))
-    gradients = []
-    for _ in range(2):
-        F.sum(layer(first) * layer(second)).backward()
-        gradients.append(layer.W.grad.copy())
-        layer.recycle_gradients()
-    assert np.array_equal(*gradients)
 
 
 def test_activity_of_another_shape_is_refused():

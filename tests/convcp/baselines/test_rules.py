@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
+from scipy.stats import kstest
 
 from convcp.baselines.adam import Adam
 from convcp.baselines.networks import Architecture, Settings
@@ -119,6 +120,8 @@ def test_noise_has_the_size_sigma_and_is_new_in_each_iteration():
     learner = RULES["sdtp"](WIRINGS, SETTINGS)
     first, second = (learner.noise(2000, iteration)[1].ravel() for iteration in (0, 1))
     assert first.std() == pytest.approx(SETTINGS.sigma, rel=0.02)
+    assert kstest(first / SETTINGS.sigma, "norm").pvalue > 0.01
+    assert abs(np.corrcoef(first.reshape(2, -1))[0, 1]) < 0.02
     assert abs(first.mean()) < 0.005 and abs(np.corrcoef(first, second)[0, 1]) < 0.02
 
 

@@ -1,0 +1,117 @@
+"""A few vectors that stay in registers together: the sums of a product, or rows to transpose."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from convcp.kernels.cpu.compiling import instruction
+from convcp.kernels.cpu.simd import (
+    LANES,
+    Vector,
+    address_of,
+    call_llvm,
+    constant,
+    interleave,
+    spread,
+)
+
+# The rows and columns of a product's block, whose sums fill three quarters of the registers.
+ROWS, COLUMNS = 6, 64 if LANES == 16 else 16
+
+
+@instruction
+def items(array: Any, index: Any, count: Any) -> Any:
+    """Consecutive items as a tuple."""
+    result = types.UniTuple(array.dtype, constant(count))
+
+    def generate(context: Any, builder: Any, values: Any, at: Any, _: Any) -> Any:
+        first = address_of(context, builder, array, values, at)
+        loaded = [builder.load(builder.gep(first, [at.type(i)])) for i in range(result.count)]
+        return context.make_tuple(builder, result, loaded)
+
+    return result, generate
+
+
+@instruction
+def spaced(first: Any, pitch: Any, count: Any) -> Any:
+    """first, first + pitch, and so on, as a tuple."""
+    result = types.UniTuple(types.int64, constant(count))
+
+    def generate(context: Any, builder: Any, start: Any, step: Any, _: Any) -> Any:
+        values = [builder.add(start, builder.mul(step, step.type(i))) for i in range(result.count)]
+        return context.make_tuple(builder, result, values)
+
+    return result, generate
+
+
+def _pointers(context: Any, builder: Any, kind: Any, array: Any, origins: Any, offset: Any) -> Any:
+    starts = (
+        address_of(context, builder, kind, array, i) for i in cgutils.unpack_tuple(builder, origins)
+    )
+    return [builder.gep(start, [offset]) for start in starts]
+
+
+@instruction
+def no_sums(rows: Any, width: Any) -> Any:
+    result = types.UniTuple(Vector(types.float32, constant(width)), constant(rows))
+    return result, lambda context, builder, *_: context.get_constant_null(result)
+
+
+@instruction
+def add_outer(sums: Any, array: Any, origins: Any, offset: Any, row: Vector) -> Any:
+    """sums[i] + array[origins[i] + offset] · row, for each i."""
+
+    def generate(context: Any, builder: Any, block: Any, *values: Any) -> Any:
+        *place, w = values
+        factors = (builder.load(pointer) for pointer in _pointers(context, builder, array, *place))
+        added = [
+            call_llvm(
+                builder, f"fmuladd.v{row.count}f32", w.type, spread(builder, x, row.count), w, u
+            )
+            for x, u in zip(factors, cgutils.unpack_tuple(builder, block), strict=True)
+        ]
+        return context.make_tuple(builder, sums, added)
+
+    return sums, generate
+
+
+@instruction
+def load_rows(array: Any, origins: Any, offset: Any, width: Any) -> Any:
+    result = types.UniTuple(Vector(array.dtype, constant(width)), origins.count)
+
+    def generate(context: Any, builder: Any, *values: Any) -> Any:
+        kind = context.get_value_type(result.dtype).as_pointer()
+        pointers = _pointers(context, builder, array, *values[:3])
+        rows = [builder.load(builder.bitcast(pointer, kind), align=1) for pointer in pointers]
+        return context.make_tuple(builder, result, rows)
+
+    return result, generate
+
+
+@instruction
+def store_rows(array: Any, index: Any, pitch: Any, rows: Any) -> Any:
+    def generate(context: Any, builder: Any, values: Any, at: Any, step: Any, block: Any) -> None:
+        for row in cgutils.unpack_tuple(builder, block):
+            pointer = address_of(context, builder, array, values, at)
+            builder.store(row, builder.bitcast(pointer, row.type.as_pointer()), align=1)
+            at = builder.add(at, step)
+
+    return types.void, generate
+
+
+@instruction
+def transposed(rows: Any) -> Any:
+    """Of 16 rows of 16 items."""
+
+    def generate(context: Any, builder: Any, values: Any) -> Any:
+        block = cgutils.unpack_tuple(builder, values)
+        for _ in range(4):  # four perfect shuffles of 256 items swap row and column
+            block = [
+                interleave(builder, block[i], block[i + 8], half)
+                for i in range(8)
+                for half in (range(8), range(8, 16))
+            ]
+        return context.make_tuple(builder, rows, block)
+
+    return rows, generate

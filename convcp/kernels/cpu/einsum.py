@@ -1,0 +1,155 @@
+"""`einsum` of two float32 arrays on all threads, with no copy of strided views."""
+
+import math
+import threading
+from functools import lru_cache
+
+import numba
+import numpy as np
+
+from convcp.kernels.cpu import products
+from convcp.kernels.cpu.blocks import COLUMNS, ROWS
+from convcp.kernels.cpu.layout import GROUP, round_up
+from convcp.kernels.cpu.memory import aligned_zeros
+from convcp.kernels.cpu.optimizers import SGD, Descent
+from convcp.kernels.cpu.products import (
+    ADD,
+    DESCEND,
+    FIRST_RUN,
+    STRIP,
+    TALL_COLUMNS,
+    TALL_ROWS,
+    WRITE,
+    Product,
+)
+
+Layout = tuple[tuple[int, ...], tuple[int, ...]]  # shape, and strides in bytes
+Adam = tuple[Descent, np.ndarray, np.ndarray]  # with the two moments
+
+TILE_COLUMNS, TILE_ROWS = 256, 384
+PANEL = 1 << 16  # floats of b that stay in the L2 cache
+STREAM = 1 << 18  # floats
+FAR = 256  # floats between two terms of a
+
+_local = threading.local()
+
+
+def _offsets(labels: list[str], sizes: dict[str, int], strides: dict[str, int]) -> np.ndarray:
+    offsets = np.zeros(1, np.int64)
+    for label in labels:
+        offsets = (offsets[:, None] + np.arange(sizes[label]) * strides[label]).ravel()
+    return offsets
+
+
+def _runs(offsets: np.ndarray) -> np.ndarray:
+    """How many offsets from each on are consecutive, up to a group."""
+    ends = np.flatnonzero(np.append(np.diff(offsets) != 1, True))
+    numbers = np.arange(len(offsets))
+    return np.minimum(ends[np.searchsorted(ends, numbers)] + 1 - numbers, GROUP)
+
+
+def _in_groups(offsets: np.ndarray) -> np.ndarray:
+    """The numbers of the offsets, with each run padded to whole groups by repeating its last."""
+    starts = np.flatnonzero(np.append(True, np.diff(offsets) != 1))
+    lengths = np.diff(starts, append=len(offsets))
+    padded = -(-lengths // GROUP) * GROUP
+    within = np.arange(padded.sum()) - np.repeat(np.cumsum(padded) - padded, padded)
+    return np.repeat(starts, padded) + np.minimum(within, np.repeat(lengths - 1, padded))
+
+
+def _index(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.stack([first, second, _runs(first), _runs(second)])
+
+
+def _even_part(count: int, most: int, multiple: int) -> int:
+    return round_up(-(-count // -(-count // most)), multiple)
+
+
+@lru_cache(maxsize=256)
+def _plan(spec: str, layouts: tuple[Layout, ...], threads: int) -> tuple[Product, bool]:
+    """Also whether the operands swap roles."""
+    sizes: dict[str, int] = {}
+    a, b, out = strides = [dict[str, int]() for _ in range(3)]
+    for labels, (shape, steps), own in zip(
+        spec.replace("->", ",").split(","), layouts, strides, strict=True
+    ):
+        for label, size, step in zip(labels, shape, steps, strict=True):
+            if size != 1:
+                own[label] = step // 4
+                if sizes.setdefault(label, size) != size:  # the kernel checks no index
+                    raise ValueError(f"shapes {[shape for shape, _ in layouts]} don't fit {spec}")
+    if any(sum(label in own for own in strides) < 2 for label in sizes):
+        raise ValueError(f"each axis of {spec} must be in two of {[shape for shape, _ in layouts]}")
+
+    innermost = min(out, key=lambda label: abs(out[label]), default="")
+    if swaps := innermost in a and innermost not in b:
+        a, b = b, a
+
+    def offsets(*owners: dict[str, int], order: dict[str, int]) -> list[np.ndarray]:
+        """Along the axes that just those arrays have."""
+        labels = [
+            x
+            for x in sizes
+            if all((x in own) == any(own is each for each in owners) for own in strides)
+        ]
+        labels.sort(key=lambda label: -abs(order[label]))
+        return [_offsets(labels, sizes, own) for own in owners]
+
+    batch = np.stack(offsets(a, b, out, order=out), axis=1)
+    rows, columns = offsets(a, out, order=a), offsets(b, out, order=out)
+    is_across = any(b[label] == 1 and label not in out for label in b)
+    terms = _index(*offsets(a, b, order=b if is_across else a))
+    grouped = _in_groups(columns[1])
+    n_rows, n_terms, n_columns = len(rows[0]), terms.shape[1], len(grouped)
+
+    is_tall = n_columns <= TALL_COLUMNS
+    height, width = (TALL_ROWS, TALL_COLUMNS) if is_tall else (ROWS, COLUMNS)
+    tile_columns = _even_part(n_columns, TILE_COLUMNS, width)
+    tile_terms = min(n_terms, _even_part(n_terms, min(PANEL // tile_columns, 512), GROUP))
+    is_far = n_terms > 1 and abs(terms[0, 1] - terms[0, 0]) >= FAR
+    copies_rows = bool(is_far and n_rows > 1 and rows[0][1] - rows[0][0] == 1)
+    others = len(batch) * -(-n_columns // tile_columns)
+    row_tiles = max(-(-n_rows // TILE_ROWS), -(-threads // others))
+    row_tiles = round_up(row_tiles, threads // math.gcd(others, threads))
+    tile_rows = round_up(-(-n_rows // row_tiles), STRIP if copies_rows else height)
+
+    padded = np.arange(n_rows + STRIP).clip(max=n_rows - 1)
+    product = Product(
+        batch, _index(rows[0][padded], rows[1][padded]),
+        _index(columns[0][grouped], columns[1][grouped]), terms,
+        n_rows, tile_rows, tile_columns, tile_terms, is_tall,
+        bool(terms[FIRST_RUN, 0] == GROUP) and n_terms * n_rows * len(batch) > STREAM, n_columns * n_rows * len(batch) > STREAM,
+        np.arange(tile_terms * copies_rows)[None] * STRIP,
+    )  # fmt: skip
+    return product, swaps
+
+
+def _scratch(threads: int) -> tuple[np.ndarray, np.ndarray]:
+    if len(getattr(_local, "scratch", ())) < threads:
+        _local.scratch = aligned_zeros((threads, 1 << 18), np.float32)
+        _local.wishes = np.full((threads, 1 << 13), _local.scratch.ctypes.data)
+    return _local.scratch, _local.wishes
+
+
+def einsum(
+    spec: str,
+    a: np.ndarray,
+    b: np.ndarray,
+    out: np.ndarray,
+    add: bool = False,
+    adam: Adam | None = None,
+) -> np.ndarray:
+    """Write the result to `out`, `add` it, or take it as a gradient that `out` descends by Adam.
+
+    An axis of length 1 counts as absent. It is fastest where out's innermost axis is long.
+    """
+    step, *moments = adam or (Descent(SGD, 0.0), out, out)
+    arrays = a, b, out, *moments
+    if any(x.dtype != np.float32 for x in arrays) or any(x.strides != out.strides for x in moments):
+        raise ValueError("expected float32 arrays, and moments in the layout of their weights")
+    threads = numba.get_num_threads()
+    product, swaps = _plan(spec, tuple((x.shape, x.strides) for x in arrays[:3]), threads)
+    addresses = tuple(x.ctypes.data for x in ((b, a, out, *moments) if swaps else arrays))
+    action = DESCEND if adam else ADD if add else WRITE
+    products.multiply(addresses, product, action, step, *_scratch(threads))
+    return out

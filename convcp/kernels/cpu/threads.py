@@ -1,0 +1,120 @@
+"""Kernels that run on all of Numba's threads.
+
+A `prange` takes longer to compile than the loop inside it, so there is only one, in `_fan_out`. A
+parallel kernel's first argument is its `Team`. It is entered once by the leader, whose `share`
+enters it again on every thread. So all its work belongs inside one loop over `share`.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+
+from convcp.kernels.cpu.compiling import Code, inline, instruction, kernel
+
+Team = tuple[int, int, int]
+THREAD, THREADS, _LINK = range(3)  # the link leads the leader to `_fan_out`, the rest to a counter
+_LEADER = -1
+
+_INT = ir.IntType(64)
+
+
+def _call_address(builder: Any, address: Any, *integers: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [_INT] * len(integers))
+    builder.call(builder.inttoptr(address, kind.as_pointer()), integers)
+
+
+@instruction
+def _enter(entry: Any, frame: Any, thread: Any) -> Any:
+    return types.void, lambda context, builder, *values: _call_address(builder, *values)
+
+
+def _fan_out(entry: int, frame: int, threads: int) -> None:
+    for thread in prange(threads):
+        _enter(entry, frame, thread)
+
+
+@cache
+def _launcher() -> Any:
+    return numba.cfunc("void(int64, int64, int64)", cache=True, parallel=True)(_fan_out)
+
+
+def _entry_of(function: Any, frame_type: Any) -> Any:
+    """A function of (frame, thread) that calls the kernel with the arguments in the frame."""
+    kind = ir.FunctionType(ir.VoidType(), [_INT, _INT])
+    entry = ir.Function(function.module, kind, function.module.get_unique_name("entry"))
+    entry.linkage = "internal"
+    builder = ir.IRBuilder(entry.append_basic_block())
+    frame = builder.inttoptr(entry.args[0], frame_type.as_pointer())
+    fields = [cgutils.gep_inbounds(builder, frame, 0, i) for i in range(len(frame_type))]
+    counter, failed, *stored = fields
+    # Numba's own two arguments, for the result and the exception, come before the team.
+    outcomes = [builder.alloca(argument.type.pointee) for argument in function.args[:2]]
+    arguments = [builder.load(field) for field in stored]
+    arguments[THREAD], arguments[_LINK] = entry.args[1], builder.ptrtoint(counter, _INT)
+    status = builder.call(function, [*outcomes, *arguments])
+    with builder.if_then(builder.icmp_signed(">", status, status.type(0))):
+        builder.store(_INT(1), failed)
+    builder.ret_void()
+    return entry
+
+
+@instruction
+def _launch(team: Any) -> Any:
+    """Run the calling kernel on every thread. Says whether it failed on any."""
+
+    def generate(context: Any, builder: Any, members: Any) -> Any:
+        values = [_INT(0), _INT(0), *builder.function.args[2:]]
+        frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
+        entry = _entry_of(builder.function, frame.type.pointee)
+        _, threads, launcher = cgutils.unpack_tuple(builder, members)
+        addresses = (builder.ptrtoint(pointer, _INT) for pointer in (entry, frame))
+        _call_address(builder, launcher, *addresses, threads)
+        return builder.load(cgutils.gep_inbounds(builder, frame, 0, 1))
+
+    return types.int64, generate
+
+
+@numba.njit(inline="always")  # so that the calling kernel is the one that `_launch` finds
+def share(team: Team, count: int) -> range:
+    """This thread's part of range(count)."""
+    if team[THREAD] == _LEADER and _launch(team):
+        raise MemoryError  # all that a kernel can raise
+    first, last = _bounds(team, count)
+    return range(first, last)
+
+
+@inline
+def _bounds(team: Team, count: int) -> tuple[int, int]:
+    thread, threads = team[THREAD], team[THREADS]
+    return (
+        (0, 0)
+        if thread == _LEADER
+        else (count * thread // threads, count * (thread + 1) // threads)
+    )
+
+
+@instruction
+def take_ticket(team: Any) -> Any:
+    """0, 1, 2 ... across the team, to share out tasks of uneven size."""
+
+    def generate(context: Any, builder: Any, members: Any) -> Any:
+        counter = builder.inttoptr(builder.extract_value(members, _LINK), _INT.as_pointer())
+        return builder.atomic_rmw("add", counter, _INT(1), "monotonic")
+
+    return types.int64, generate
+
+
+def parallel_kernel(function: Code) -> Callable[..., None]:
+    """Its callers leave out the team."""
+    compiled = kernel(function)
+
+    @wraps(function)
+    def lead(*arguments: Any) -> None:
+        compiled((_LEADER, numba.get_num_threads(), _launcher().address), *arguments)
+
+    return lead
