@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import chainer
 
-from convcp.functions.convolution_2d_cp import Competition, Join, PatchSums, dense_patch_sums
+from convcp.functions.convolution_2d_cp import Competition, Join, PatchSums, patch_sums
 from convcp.models.description import winner_takes_all
 
 
@@ -37,10 +37,10 @@ def patch_sums_for(layer: Competition, output: chainer.Variable) -> PatchSums:
     """On a GPU, with one learner at each position, a kernel adds only the winners' patches."""
     is_on_gpu = isinstance(output.array, chainer.backends.cuda.ndarray)
     if is_on_gpu and layer.inputs[1].dtype == "float32" and layer.rule is winner_takes_all:
-        from convcp.kernels.cuda.update import patch_sums  # needs CuPy
+        from convcp.kernels.cuda import update  # needs CuPy
 
-        return patch_sums
-    return dense_patch_sums
+        return update.patch_sums
+    return patch_sums
 
 
 def forward_grad(

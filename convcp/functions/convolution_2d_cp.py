@@ -5,13 +5,19 @@ from typing import Any
 
 import chainer
 import chainer.functions as F
+import numpy as np
 from chainer.utils import conv
 
 from convcp.errors import InputError
+from convcp.functions.convolution import channels_last, convolution_2d, weighted_patches
+from convcp.functions.strided import is_compiled, padded
+from convcp.kernels.cpu import sums as compiled_sums
 from convcp.models.description import CONSCIENCE, Pair, Rule, apply_rule, as_pair, winner_takes_all
 
 Join = Callable[[Any, Any], None]  # adds other processes' patch sums and win counts, in place
 PatchSums = Callable[[Any, Any, Pair, Pair, Pair], Any]
+
+FEW = 1 / 8  # up to this share of learners, adding their patches beats a dense product
 
 
 def top_filters(count: int) -> Rule:
@@ -24,11 +30,16 @@ def top_filters(count: int) -> Rule:
     return rule
 
 
-def dense_patch_sums(x: Any, learners: Any, kernel: Pair, stride: Pair, pad: Pair) -> Any:
+def patch_sums(x: Any, learners: Any, kernel: Pair, stride: Pair, pad: Pair) -> Any:
     """For each filter, the sum of the input patches, each weighted by how much it learns there."""
     xp = chainer.backend.get_array_module(x)
-    patches = conv.im2col(x, *kernel, *stride, *pad)
-    return xp.tensordot(learners.astype(x.dtype), patches, ((0, 2, 3), (0, 4, 5)))
+    if not is_compiled(x):
+        patches = conv.im2col(x, *kernel, *stride, *pad)
+        return xp.tensordot(learners.astype(x.dtype), patches, ((0, 2, 3), (0, 4, 5)))
+    if learners.dtype == bool and np.count_nonzero(learners) <= FEW * learners.size:
+        frames = padded(x.transpose(0, 2, 3, 1), 1, pad, always=True)
+        return compiled_sums.of_learners(frames, channels_last(learners), kernel, stride)
+    return weighted_patches(x, learners.astype(x.dtype, copy=False), kernel, stride, pad)
 
 
 class Competition(chainer.FunctionNode):
@@ -62,13 +73,13 @@ class Competition(chainer.FunctionNode):
         return amounts.reshape(by_position.shape).transpose(0, 3, 1, 2)
 
     def add_gradients(
-        self, rho: float, damping: float, step: int, patch_sums: PatchSums, join: Join | None
+        self, rho: float, damping: float, step: int, add_up: PatchSums, join: Join | None
     ) -> None:
         """Equations 1 and 2, as gradients that an optimizer descends."""
         u, x, W, *conscience = self.get_retained_inputs()
         b = conscience[0].array if conscience else u.xp.zeros(len(W), u.dtype)
         learners = self.learners(u.array, b, step)
-        sums = patch_sums(x.array, learners, W.shape[2:], self.stride, self.pad)
+        sums = add_up(x.array, learners, W.shape[2:], self.stride, self.pad)
         won = learners if learners.dtype == bool else learners.astype(u.dtype).clip(0, None)
         wins = won.sum(axis=(0, 2, 3))
         if join is not None:
@@ -108,12 +119,13 @@ def convolution_2d_cp(
         rule: Says how much each filter learns from each patch. See `description.Rule`.
     """
     x, W = chainer.as_variable(x), chainer.as_variable(W)
-    u = F.convolution_2d(x, W, stride=stride, pad=pad)
+    stride, pad = as_pair(stride), as_pair(pad)
+    u = convolution_2d(x, W, stride, pad)
     if wr and rule is not winner_takes_all:
         raise InputError(
             "a layer's wr stands for a rule, the top filters; give wr or rule, not both"
         )
     if (count := min(int(len(W) * wr), len(W))) > 1:
         rule = top_filters(count)
-    competition = Competition(as_pair(stride), as_pair(pad), with_frad, with_bp, rule, cf)
+    competition = Competition(stride, pad, with_frad, with_bp, rule, cf)
     return competition.apply((u, x, W) if b is None else (u, x, W, b))[0]

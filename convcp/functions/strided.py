@@ -1,6 +1,6 @@
 """Patches as views, and products of such views. The arrays may be NumPy's or CuPy's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -24,9 +24,9 @@ def empty(shape: tuple[int, ...], like: Array) -> Array:
     return (aligned_empty if xp is np else xp.empty)(shape, like.dtype)
 
 
-def padded(x: Array, axis: int, pad: Pair) -> Array:
-    """With zeros around the rows at `axis` and the columns after them."""
-    if not any(pad):
+def padded(x: Array, axis: int, pad: Pair, always: bool = False) -> Array:
+    """With zeros around the rows at `axis` and the columns after them. It may be x, unless `always`."""
+    if not (any(pad) or always):
         return x
     (height, width), (top, left), before = x.shape[axis : axis + 2], pad, (slice(None),) * axis
     frame = empty((*x.shape[:axis], height + 2 * top, width + 2 * left, *x.shape[axis + 2 :]), x)
@@ -51,7 +51,7 @@ def einsum(spec: str, a: Array, b: Array, out: Array, add: bool = False) -> Arra
     return out
 
 
-def patches_of(frame: Array, axis: int, kernel: Pair, stride: Pair) -> Array:
+def patches_of(frame: Array, axis: int, kernel: Sequence[int], stride: Pair) -> Array:
     """A view in which the rows at `axis`, and the columns after them, become four axes: row,
     column, kernel row and kernel column.
     """
@@ -65,7 +65,7 @@ def patches_of(frame: Array, axis: int, kernel: Pair, stride: Pair) -> Array:
     )
 
 
-def apart(positions: Pair, kernel: Pair, stride: Pair) -> Iterator[tuple[slice, ...]]:
+def apart(positions: Pair, kernel: Sequence[int], stride: Pair) -> Iterator[tuple[slice, ...]]:
     """All rows and columns, in sets whose patches don't overlap, and so can be added to at once."""
     gaps = (-(-k // s) for k, s in zip(kernel, stride, strict=True))
     return product(

@@ -7,10 +7,12 @@ import chainer.functions as F
 import chainer.links as L
 import numpy as np
 
-from convcp.functions import channels_last
+from convcp.functions.convolution import convolution_2d, max_pooling_2d
+from convcp.models.description import Pooling
 
 # Filters of each 5x5 layer. The first two are followed by pooling.
 BASELINES = {"mnist": (25, 50), "lenet": (32, 32, 64)}
+POOLING = Pooling((2, 2), (2, 2))
 
 
 class NoStack(chainer.Chain):
@@ -33,6 +35,14 @@ def dense_weights(widths: tuple[int, ...], picture: tuple[int, ...], hidden: int
     return widths[-1] * int(size.prod()) * hidden
 
 
+def _dense(link: L.Linear, x: chainer.Variable) -> chainer.Variable:
+    """As a 1x1 convolution, which uses all cores. Chainer's own call sizes the weights."""
+    if link.W.array is None or link.xp is not np:
+        return link(x)
+    y = convolution_2d(x.reshape(len(x), -1, 1, 1), link.W.reshape(*link.W.shape, 1, 1))
+    return F.bias(y.reshape(len(x), -1), link.b)
+
+
 class Baseline(chainer.Chain):
     def __init__(self, widths: tuple[int, ...], hidden: int, n_classes: int) -> None:
         super().__init__()
@@ -43,25 +53,16 @@ class Baseline(chainer.Chain):
         self.add_link(f"fc{self.depth + 2}", L.Linear(None, n_classes))
 
     def convolve(self, x: Any) -> chainer.Variable:
-        for number in range(1, self.depth + 1):
-            x = F.relu(self[f"conv{number}"](x))
-            if number <= 2:
-                x = F.max_pooling_2d(x, 2)
-        return x
-
-    def convolve_channels_last(self, x: Any) -> chainer.Variable:
-        """The same, several times as fast on the CPU."""
-        x = F.transpose(x, (0, 2, 3, 1))
-        x.array = np.ascontiguousarray(x.array)
+        """Pooling comes before the bias and ReLU, which gives the same for a quarter of the work."""
         for number in range(1, self.depth + 1):
             link = self[f"conv{number}"]
-            x = channels_last.Convolution()(x, link.W, link.b)
-            x = F.relu(channels_last.MaxPooling()(x) if number <= 2 else x)
-        return F.transpose(x, (0, 3, 1, 2))
+            if link.W.array is None:
+                link.W.initialize((link.out_channels, x.shape[1], 5, 5))
+            x = convolution_2d(x, link.W)
+            x = F.relu(F.bias(max_pooling_2d(x, POOLING) if number <= 2 else x, link.b))
+        return x
 
     def forward(self, x: Any) -> chainer.Variable:
-        # The links' first call sizes their weights, and refuses pictures that are too small.
-        is_sized = self[f"conv{self.depth}"].W.array is not None
-        x = self.convolve_channels_last(x) if is_sized and self.xp is np else self.convolve(x)
-        hidden = F.dropout(F.relu(self[f"fc{self.depth + 1}"](x)), 0.5)
-        return self[f"fc{self.depth + 2}"](hidden)
+        x = self.convolve(x)
+        hidden = F.dropout(F.relu(_dense(self[f"fc{self.depth + 1}"], x)), 0.5)
+        return _dense(self[f"fc{self.depth + 2}"], hidden)

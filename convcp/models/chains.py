@@ -6,6 +6,7 @@ import chainer
 import chainer.functions as F
 import chainer.links as L
 
+from convcp.functions.convolution import max_pooling_2d
 from convcp.functions.wsa import wsa
 from convcp.links.convolution_2d_cp import Convolution2DCP
 from convcp.models.description import Branch, Network, Stage
@@ -37,8 +38,8 @@ class Stack(chainer.Chain):
 
     def forward(self, x: Any, wr: float = 0.0) -> chainer.Variable:
         for stage in self.network.stages:
-            joined = F.concat([self._activate(stage, branch, x, wr) for branch in stage.branches])
-            x = F.max_pooling_2d(joined, stage.pooling.size, stage.pooling.stride)
+            maps = (self._activate(stage, branch, x, wr) for branch in stage.branches)
+            x = F.concat([max_pooling_2d(each, stage.pooling) for each in maps])
         return x
 
     def _activate(self, stage: Stage, branch: Branch, x: Any, wr: float) -> chainer.Variable:

@@ -124,29 +124,3 @@ def share_ranks(team: Team, responses: np.ndarray, filters: int, k: int, threads
         first = positions * thread // threads
         for position in range(first, positions * np.int64(thread + 1) // threads):
             _rank_row(responses[position], k, keys, top, places)
-
-
-@parallel_kernel
-def pool_values(
-    team: Team,
-    values: np.ndarray,
-    filters: int,
-    window: tuple[int, int, int, int],
-    first_channel: int,
-    pooled: np.ndarray,
-) -> None:
-    """Max-pool (picture, row, column, padded filter) values into some channels of `pooled`."""
-    window_y, window_x, stride_y, stride_x = window
-    _, height, width, _ = values.shape
-    for picture in share(team, len(values)):
-        for out_y in range(pooled.shape[1]):
-            for out_x in range(pooled.shape[2]):
-                cell = pooled[picture, out_y, out_x]
-                for i in range(filters):
-                    store(cell, first_channel + i, -np.inf)
-                for y in range(out_y * stride_y, min(out_y * stride_y + window_y, height)):
-                    for x in range(out_x * stride_x, min(out_x * stride_x + window_x, width)):
-                        source = values[picture, y, x]
-                        for i in range(filters):
-                            at = first_channel + i
-                            store(cell, at, max(item(cell, at), item(source, i)))

@@ -28,7 +28,7 @@ Adam = tuple[Descent, np.ndarray, np.ndarray]  # with the two moments
 
 TILE_COLUMNS, TILE_ROWS = 256, 384
 PANEL = 1 << 16  # floats of b that stay in the L2 cache
-STREAM = 1 << 18  # floats
+STREAM = 1 << 19  # floats
 FAR = 256  # floats between two terms of a
 
 _local = threading.local()

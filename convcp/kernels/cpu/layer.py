@@ -7,11 +7,11 @@ import numba
 import numpy as np
 
 from convcp.kernels.cpu import binary, dense, update
+from convcp.kernels.cpu import sums as patch_sums
 from convcp.kernels.cpu.blocks import COLUMNS, ROWS
-from convcp.kernels.cpu.layout import GROUP, BinaryMaps, Geometry, round_up
+from convcp.kernels.cpu.layout import GROUP, BinaryMaps, Geometry, offsets_of, origins_of, round_up
 from convcp.kernels.cpu.memory import Buffers, aligned_zeros
 from convcp.kernels.cpu.plans import SLACK
-from convcp.kernels.cpu.simd import LANES
 from convcp.models.description import Branch, Shape
 
 # Rows of `Layer.biases`: the activation's winners are those of u, the learners those of u + b.
@@ -55,7 +55,6 @@ class Layer:
         self.b[...] = b
 
         self._buffers = Buffers()
-        self._origins = np.empty(0, np.int64)
 
     @property
     def _filters(self) -> np.ndarray:
@@ -100,12 +99,6 @@ class Layer:
         shape = (len(maps), g.height - 2 * g.top, g.width - 2 * g.left, g.channels)
         frames = self._buffers.get("frames", shape, np.float32)
         dense.fill_frames(maps, g, frames)
-
-        if len(self._origins) != len(maps) * math.prod(self.out_size) + ROWS:
-            index = np.arange(frames.size).reshape(shape)
-            corners = index[:, :: g.stride_y, :: g.stride_x, 0][:, : g.out_height, : g.out_width]
-            self._origins = np.pad(corners.ravel(), (0, ROWS))
-            self._offsets = index[0, : g.kernel_height, : g.kernel_width].flatten()
         return frames
 
     def compete_dense(
@@ -136,8 +129,9 @@ class Layer:
         # for each round, so its rounds are long.
         positions = ROWS * (6 if table.nbytes <= 1 << 18 else 64)
         shape = (numba.get_num_threads(), positions, columns)
+        window = self.branch.kernel, self.branch.stride
         dense.compete_dense(
-            frames, self._origins, self._offsets, starts, entries, g, table,
+            frames, origins_of(frames.shape, *window), offsets_of(frames.shape, window[0]), starts, entries, g, table,
             biases, masks, responses, self._buffers.get("u", shape, np.float32),
         )  # fmt: skip
         return masks, responses
@@ -174,28 +168,16 @@ class Layer:
         if isinstance(patches, BinaryMaps):
             wins = np.zeros((self.groups, GROUP), np.int64)
             bits = self._bit_frames(patches)
-            update.sum_binary_patches(
+            patch_sums.sum_binary_patches(
                 patches.starts, patches.entries, bits, self.geometry, learners, sums, wins
             )
             return sums, wins
 
-        rows = self.branch.kernel[0]
-        row_taps = self.n_taps // rows
-        # Enough tasks for many threads, however few the filters.
-        blocks = max(1, min(16 // self.groups, len(patches)))
-        shape = (
-            blocks,
-            self.groups,
-            GROUP,
-            rows,
-            4 if row_taps <= 4 else round_up(row_taps, LANES),
+        joined, wins = patch_sums.of_frames(
+            patches, learners, self.branch.kernel, self.branch.stride, self._buffers
         )
-        partial = self._buffers.get("block sums", shape, np.float32)
-        wins = self._buffers.get("block wins", shape[:3], np.int64)
-        update.sum_dense_patches(patches, self._origins, learners, partial, wins)
-        joined = partial[0] if blocks == 1 else partial.sum(axis=0)
-        sums[..., : self.n_taps] = joined[..., :row_taps].reshape(self.groups, GROUP, -1)
-        return sums, wins.sum(axis=0)
+        sums[..., : self.n_taps] = joined.reshape(self.groups, GROUP, -1)
+        return sums, wins
 
     def learn_from_sums(self, sums: np.ndarray, wins: np.ndarray, rate: float, rho: float) -> None:
         """Also zeroes `sums` for the next step."""

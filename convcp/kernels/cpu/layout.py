@@ -15,12 +15,14 @@ Sparse maps
     row of a patch is one run of entries.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from convcp.kernels.cpu.compiling import inline
 from convcp.kernels.cpu.simd import item, load, splat, store
+from convcp.models.description import Pair
 
 GROUP = 16
 RUN = 32  # entries copied at once; lists have this much slack at their end
@@ -28,6 +30,25 @@ RUN = 32  # entries copied at once; lists have this much slack at their end
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
+
+
+@lru_cache(maxsize=32)
+def origins_of(frames: tuple[int, ...], kernel: Pair, stride: Pair) -> np.ndarray:
+    """Where each patch begins in (picture, row, column, channel) frames, and a block of zeros."""
+    pictures, height, width, channels = frames
+    n, y, x = np.ogrid[
+        :pictures, : height - kernel[0] + 1 : stride[0], : width - kernel[1] + 1 : stride[1]
+    ]
+    return np.pad((((n * height + y) * width + x) * channels).ravel(), (0, GROUP))
+
+
+@lru_cache(maxsize=32)
+def offsets_of(frames: tuple[int, ...], kernel: Pair) -> np.ndarray:
+    """Where each tap lies from its patch's beginning."""
+    _, _, width, channels = frames
+    return (
+        np.arange(kernel[0])[:, None] * width * channels + np.arange(kernel[1] * channels)
+    ).ravel()
 
 
 class Geometry(NamedTuple):

@@ -12,6 +12,10 @@ import numpy as np
 
 SLACK = 128  # bytes after an array's end, which a vector may read
 
+# glibc keeps freed blocks only up to the size of the largest so far, and at most 32 MiB (see
+# mallopt(3)). After this one, a step's temporary arrays reuse their pages.
+np.empty(31 << 20, np.uint8)
+
 _pool: ContextVar["Pool | None"] = ContextVar("pool", default=None)
 
 

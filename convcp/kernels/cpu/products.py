@@ -211,8 +211,9 @@ def _multiply_tile(
             elif p.streams_a:
                 wished = _wish_for(a, p.rows, coming, p.terms, depth, FIRST, wishes, wished)
 
-            for i in range(wished, wished + depth.size * (wished > 0)):
-                store(wishes, i, panels)
+            if wished or top == rows.first:  # old wishes may lie in pages that are gone, which is slow
+                for i in range(wished, wished + depth.size):
+                    store(wishes, i, panels)
             for row in range(top, top + strip.size, height):
                 sums = all_sums + 4 * (row - rows.first) * p.tile_columns * (depth.size < n_terms)
                 for j in range(0, columns.size, width):

@@ -269,6 +269,16 @@ def flush(vector: Vector, least: Vector) -> Any:
 
 
 @instruction
+def where_equal(a: Vector, b: Vector, values: Vector) -> Any:
+    """The values where a == b, and zero elsewhere."""
+
+    def generate(context: Any, builder: Any, x: Any, y: Any, v: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", x, y), v, ir.Constant(v.type, None))
+
+    return values, generate
+
+
+@instruction
 def to_bytes(vector: Vector) -> Any:
     """Truncate floats in [0, 256)."""
     result = Vector(types.uint8, vector.count)

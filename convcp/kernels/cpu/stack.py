@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from scipy.sparse import csr_array
 
-from convcp.kernels.cpu import activation
+from convcp.kernels.cpu import activation, pooling
 from convcp.kernels.cpu.layer import ACTIVATION, LEARNING, Layer
 from convcp.kernels.cpu.layout import GROUP, BinaryMaps
 from convcp.kernels.cpu.memory import Buffers
@@ -124,7 +124,7 @@ class _Stage:
             if self.stage.activation == "wsa":
                 self._share(u, branch.filters)
             values = u.reshape(pictures, *out_size, -1)
-            activation.pool_values(values, branch.filters, self._window, first, pooled)
+            pooling.pool_values(values, branch.filters, self._window, first, pooled)
         return pooled
 
     def _share(self, responses: np.ndarray, filters: int) -> None:

@@ -1,4 +1,5 @@
 import chainer
+import chainer.functions as F
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ from convcp.training.sampling import Stream, seeded
 @pytest.mark.parametrize(
     ("widths", "picture"), [((3, 4), (1, 28, 28)), ((3, 4, 5), (3, 32, 32)), ((2, 3), (2, 19, 22))]
 )
-def test_channels_last_has_the_values_and_gradients_of_chainers_functions(widths, picture, flat):
+def test_the_baseline_has_the_values_and_gradients_of_chainers_functions(widths, picture, flat):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(3, *picture)).astype(np.float32)
     if flat:
@@ -30,7 +31,13 @@ def test_channels_last_has_the_values_and_gradients_of_chainers_functions(widths
         y.backward()
         return [y.array, pictures.grad] + [p.grad for p in baseline.params() if p.grad is not None]
 
-    expected, found = map(differentiate, (baseline.convolve, baseline.convolve_channels_last))
+    def as_written(h):
+        for number in range(1, len(widths) + 1):
+            h = F.relu(baseline[f"conv{number}"](h))
+            h = F.max_pooling_2d(h, 2) if number <= 2 else h
+        return h
+
+    expected, found = map(differentiate, (as_written, baseline.convolve))
     assert len(expected) == 2 + 2 * len(widths)
     for ours, chainers in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, chainers, rtol=1e-4, atol=1e-4)

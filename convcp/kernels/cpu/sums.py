@@ -1,0 +1,192 @@
+"""The sums of equation 1: for each filter, of the patches that it won.
+
+Work is shared out by groups of filters and by fixed blocks of positions, never by thread, so sums
+are taken in the same order on any number of threads.
+"""
+
+import numpy as np
+
+from convcp.kernels.cpu.compiling import Constant, inline
+from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps, origins_of, round_up
+from convcp.kernels.cpu.memory import Buffers
+from convcp.kernels.cpu.simd import (
+    LANES,
+    count_bits,
+    item,
+    load,
+    lowest_bit,
+    nonzero,
+    store,
+)
+from convcp.kernels.cpu.threads import Team, parallel_kernel, share
+from convcp.models.description import Pair
+
+
+@inline
+def _list_wins(mask: np.ndarray, first: int, last: int, positions: np.ndarray) -> int:
+    """The positions at which any filter of one group wins."""
+    count = 0
+    whole = first + (last - first) // 32 * 32
+    for base in range(first, whole, 32):
+        hits = nonzero(load(mask, base, 32))
+        while hits:
+            store(positions, count, base + lowest_bit(hits))
+            count += 1
+            hits &= hits - 1
+    for position in range(whole, last):
+        if item(mask, position):
+            store(positions, count, position)
+            count += 1
+    return count
+
+
+@inline
+def add_binary_patches(
+    starts: np.ndarray,
+    entries: np.ndarray,
+    bit_frames: np.ndarray,
+    g: Geometry,
+    mask: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
+) -> None:
+    """The patches come from `bit_frames`, the maps' padded masks, unless that is empty."""
+    taps = np.empty(sums.shape[1] + RUN, np.int32)
+    positions = np.empty(len(mask), np.int32)
+    _, height, width, words = bit_frames.shape
+    for i in range(_list_wins(mask, 0, len(mask), positions)):
+        position = np.uint32(item(positions, i))
+        line = np.uint32(position // np.uint32(g.out_width))
+        picture = np.int64(np.uint32(line // np.uint32(g.out_height)))
+        out_y, out_x = line - picture * g.out_height, position - np.int64(line) * g.out_width
+        bits = np.int64(item(mask, position))
+        while bits:
+            winner = lowest_bit(bits)
+            bits &= bits - 1
+            store(wins, winner, item(wins, winner) + 1)
+            at = winner * sums.shape[1]
+            if words:
+                row = ((picture * height + out_y * g.stride_y) * width + out_x * g.stride_x) * words
+                for _ in range(g.kernel_height):
+                    for word in range(row, row + g.kernel_width * words):
+                        store(sums, at, count_bits(load(sums, at, GROUP), item(bit_frames, word)))
+                        at += GROUP
+                    row += width * words
+            else:
+                for j in range(
+                    list_taps(starts, entries, g, picture, out_y, out_x, taps, 0, False)
+                ):
+                    tap = at + item(taps, j)
+                    store(sums, tap, item(sums, tap) + np.float32(1))
+
+
+@inline
+def _add_dense_patches(
+    frames: np.ndarray,
+    origins: np.ndarray,
+    mask: np.ndarray,
+    positions: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
+    lanes: Constant,
+) -> None:
+    _, rows, pitch = sums.shape
+    frame_pitch = frames.shape[2] * frames.shape[3]
+    for position in positions:
+        origin, bits = item(origins, position), np.int64(item(mask, position))
+        while bits:
+            winner = lowest_bit(bits)
+            bits &= bits - 1
+            store(wins, winner, item(wins, winner) + 1)
+            at = winner * rows * pitch
+            if rows == 3 and pitch == lanes:  # the poster's first layers, unrolled
+                for row in range(3):
+                    patch = load(frames, origin + row * frame_pitch, lanes)
+                    store(sums, at + row * lanes, load(sums, at + row * lanes, lanes) + patch)
+                continue
+            for row in range(rows):
+                source, end = origin + row * frame_pitch, at + pitch
+                while at < end:
+                    store(sums, at, load(sums, at, lanes) + load(frames, source, lanes))
+                    source, at = source + lanes, at + lanes
+
+
+@inline
+def _sum_dense_patches(
+    frames: np.ndarray,
+    origins: np.ndarray,
+    mask: np.ndarray,
+    first: int,
+    last: int,
+    sums: np.ndarray,
+    wins: np.ndarray,
+) -> None:
+    sums[:] = 0
+    wins[:] = 0
+    positions = np.empty(last - first, np.int32)
+    positions = positions[: _list_wins(mask, first, last, positions)]
+    if sums.shape[2] == 4:
+        _add_dense_patches(frames, origins, mask, positions, sums, wins, 4)
+    else:
+        _add_dense_patches(frames, origins, mask, positions, sums, wins, LANES)
+
+
+@parallel_kernel
+def sum_binary_patches(
+    team: Team,
+    starts: np.ndarray,
+    entries: np.ndarray,
+    bit_frames: np.ndarray,
+    g: Geometry,
+    masks: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
+) -> None:
+    """Add the winners' patches to (group, member, tap), and their counts to (group, member)."""
+    for group in share(team, len(masks)):
+        add_binary_patches(starts, entries, bit_frames, g, masks[group], sums[group], wins[group])
+
+
+@parallel_kernel
+def sum_dense_patches(
+    team: Team,
+    frames: np.ndarray,
+    origins: np.ndarray,
+    masks: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
+) -> None:
+    """Sum the winners' patches into (block, group, member, kernel row, padded row of taps)."""
+    blocks, groups = sums.shape[:2]
+    positions = masks.shape[1]
+    for task in share(team, blocks * groups):
+        block, group = task // groups, task % groups
+        first, last = positions * block // blocks, positions * (block + 1) // blocks
+        _sum_dense_patches(
+            frames, origins, masks[group], first, last, sums[block, group], wins[block, group]
+        )
+
+
+def of_frames(
+    frames: np.ndarray, masks: np.ndarray, kernel: Pair, stride: Pair, buffers: Buffers
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sums as (group, member, kernel row, tap in the row), and wins as (group, member)."""
+    row_taps = kernel[1] * frames.shape[3]
+    blocks = max(1, min(16 // len(masks), len(frames)))  # enough tasks, however few the filters
+    pitch = 4 if row_taps <= 4 else round_up(row_taps, LANES)
+    sums = buffers.get("block sums", (blocks, len(masks), GROUP, kernel[0], pitch), np.float32)
+    wins = buffers.get("block wins", sums.shape[:3], np.int64)
+    sum_dense_patches(frames, origins_of(frames.shape, kernel, stride), masks, sums, wins)
+    return (sums[0] if blocks == 1 else sums.sum(axis=0))[..., :row_taps], wins.sum(axis=0)
+
+
+def of_learners(frames: np.ndarray, learners: np.ndarray, kernel: Pair, stride: Pair) -> np.ndarray:
+    """In the shape of Chainer's W, from a boolean for each (picture, row, column, filter)."""
+    filters = learners.shape[3]
+    learners = learners.reshape(-1, filters)
+    if filters % GROUP:
+        learners = np.pad(learners, ((0, 0), (0, -filters % GROUP)))
+    words = np.packbits(learners, bitorder="little").view("<u2").reshape(len(learners), -1)
+    sums, _ = of_frames(frames, np.ascontiguousarray(words.T), kernel, stride, Buffers())
+    sums = sums.reshape(-1, *kernel, frames.shape[3])[:filters]
+    return np.ascontiguousarray(sums.transpose(0, 3, 1, 2))
