@@ -33,7 +33,7 @@ class Affine(chainer.Function):
         return (get_array_module(y).tanh(y, out=y) if self.tanh else y,)
 
     def backward(self, inputs: tuple[Array, ...], gradients: tuple[Array]) -> tuple[Array, ...]:
-        (x, W, b), (gy,), (y,), wiring = inputs, gradients, self.output_data, self.wiring
+        (x, W, _), (gy,), (y,), wiring = inputs, gradients, self.output_data, self.wiring
         if self.tanh:
             gy = _times_slope(gy, y)
         gx = gW = None

@@ -33,7 +33,9 @@ class Convolution(chainer.FunctionNode):
     By y that is the convolution itself. Each of the three has the other two as its gradients.
     """
 
-    def __init__(self, wanted: int, shapes: Any, stride: Pair, pad: Pair, patches: Any = None) -> None:
+    def __init__(
+        self, wanted: int, shapes: Any, stride: Pair, pad: Pair, patches: Any = None
+    ) -> None:
         self.wanted, self.shapes, self.stride, self.pad = wanted, shapes, stride, pad
         self.patches = patches  # x's, if they are at hand
 
@@ -69,7 +71,9 @@ class Convolution(chainer.FunctionNode):
         parts, given = list(self.get_retained_inputs()), [i for i in range(3) if i != self.wanted]
         parts.insert(self.wanted, gradients[0])
         return [
-            Convolution(i, self.shapes, self.stride, self.pad, self.patches).apply(parts[:i] + parts[i + 1 :])[0]
+            Convolution(i, self.shapes, self.stride, self.pad, self.patches).apply(
+                parts[:i] + parts[i + 1 :]
+            )[0]
             for i in (given[index] for index in indexes)
         ]
 

@@ -2,22 +2,26 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from convcp.kernels.cpu.compiling import instruction
 from convcp.kernels.cpu.simd import (
+    FEATURES,
     LANES,
     Vector,
     address_of,
     call_llvm,
     constant,
     interleave,
+    shuffle,
     spread,
 )
 
 # The rows and columns of a product's block, whose sums fill three quarters of the registers.
 ROWS, COLUMNS = 6, 64 if LANES == 16 else 16
+LARGEST_BYTE = 128 if LANES > 4 else 0  # AVX2 adds two products in 16 bits; Arm has no `add_quads`
 
 
 @instruction
@@ -71,6 +75,67 @@ def add_outer(sums: Any, array: Any, origins: Any, offset: Any, row: Vector) -> 
             )
             for x, u in zip(factors, cgutils.unpack_tuple(builder, block), strict=True)
         ]
+        return context.make_tuple(builder, sums, added)
+
+    return sums, generate
+
+
+def _in_register(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    bits = 32 * LANES
+    if "+avx512vnni" in FEATURES or (LANES == 8 and "+avxvnni" in FEATURES):
+        return call_llvm(builder, f"x86.avx512.vpdpbusd.{bits}", sums.type, sums, unsigned, signed)
+    names = (
+        ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+        if LANES == 8
+        else ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
+    )
+    octets, words = (
+        ir.VectorType(ir.IntType(8), bits // 8),
+        ir.VectorType(ir.IntType(16), bits // 16),
+    )
+    pairs = call_llvm(
+        builder, f"x86.{names[0]}", words, *(builder.bitcast(v, octets) for v in (unsigned, signed))
+    )
+    return builder.add(
+        sums, call_llvm(builder, f"x86.{names[1]}", sums.type, pairs, ir.Constant(words, 1))
+    )
+
+
+@instruction
+def no_quad_sums(rows: Any, width: Any) -> Any:
+    result = types.UniTuple(Vector(types.int32, constant(width)), constant(rows))
+    return result, lambda context, builder, *_: context.get_constant_null(result)
+
+
+@instruction
+def add_quads(sums: Any, array: Any, origins: Any, offset: Any, row: Vector) -> Any:
+    """`add_outer` for x86, where each int32 is four bytes and a product is their dot product.
+
+    The array's bytes go up to `LARGEST_BYTE`, and the row's are signed.
+    """
+
+    def generate(context: Any, builder: Any, block: Any, *values: Any) -> Any:
+        *place, w = values
+        registers = [range(lane, lane + LANES) for lane in range(0, row.count, LANES)]
+        added = []
+        for pointer, u in zip(
+            _pointers(context, builder, array, *place),
+            cgutils.unpack_tuple(builder, block),
+            strict=True,
+        ):
+            x = spread(builder, builder.load(pointer), LANES)
+            parts = [
+                _in_register(
+                    builder, shuffle(builder, u, u, lanes), x, shuffle(builder, w, w, lanes)
+                )
+                for lanes in registers
+            ]
+            while len(parts) > 1:
+                parts = [
+                    shuffle(builder, a, b, range(2 * a.type.count))
+                    for a, b in zip(parts[::2], parts[1::2], strict=True)
+                ]
+            added += parts
         return context.make_tuple(builder, sums, added)
 
     return sums, generate

@@ -16,6 +16,7 @@ Constant = Annotated[int, "known when a helper is compiled, as a vector's length
 
 # What Python calls. Copying by slices, as in a[:] = b, costs a second more to compile.
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+pasted = numba.njit(inline="always")  # a few lines that become part of their caller
 
 
 def instruction(define: Code) -> Code:
@@ -46,18 +47,17 @@ class _Unfinished(codegen.JITCodeLibrary):
 
 
 def inline(function: Code) -> Code:
-    """A helper that only kernels call. `njit` would finish its code anew at each level of calls."""
+    """A helper that only kernels call. `njit` would finish its code anew at each level of calls.
+
+    It counts no references, for which threads would contend, so it can't make or return arrays.
+    """
     hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
 
     @cache
     def compiled(argument_types: tuple[Any, ...]) -> Any:
         flags, target = compiler.Flags(), cpu_target.target_context
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.nrt, flags.forceinline, flags.error_model = (
-            bool({"empty", "zeros", "full"} & set(function.__code__.co_names)),
-            True,
-            "numpy",
-        )
+        flags.forceinline, flags.error_model = True, "numpy"
         library = _Unfinished(target.codegen(), function.__name__)
         return compiler.compile_extra(
             target.typing_context, target, function, argument_types, None, flags, {}, library
@@ -68,6 +68,10 @@ def inline(function: Code) -> Code:
         pairs = zip(given, hints, strict=True)
         kinds = tuple(kind if hint is Constant else types.unliteral(kind) for kind, hint in pairs)
         helper = compiled(kinds)
+        if cpu_target.target_context.data_model_manager[
+            helper.signature.return_type
+        ].contains_nrt_meminfo():
+            raise numba.errors.TypingError(f"{function.__name__} can't return an array")
 
         def generate(context: Any, builder: Any, *values: Any) -> Any:
             context.add_linking_libs([helper.library])

@@ -11,6 +11,7 @@ from convcp.kernels.cpu.compiling import Constant, inline
 from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
 from convcp.kernels.cpu.simd import (
     at_least,
+    floats_at,
     item,
     largest,
     load,
@@ -19,7 +20,7 @@ from convcp.kernels.cpu.simd import (
     splat,
     store,
 )
-from convcp.kernels.cpu.threads import Team, parallel_kernel, share
+from convcp.kernels.cpu.threads import THREADS, Team, parallel_kernel, part_of, share
 
 
 @parallel_kernel
@@ -28,6 +29,11 @@ def fill_frames(team: Team, maps: np.ndarray, g: Geometry, frames: np.ndarray) -
     for picture in share(team, len(maps)):
         for y in range(g.crop_y, g.height - g.crop_y):
             source, target = maps[picture, y], frames[picture, y - g.top]
+            if source.strides == (4 * g.channels, 4):
+                values = floats_at(np.int64(source.ctypes.data))
+                for i in range(g.crop_x * g.channels, (g.width - g.crop_x) * g.channels):
+                    store(target, i - g.left * g.channels, item(values, i))
+                continue
             for channel in range(g.channels):
                 for x in range(g.crop_x, g.width - g.crop_x):
                     store(target, (x - g.left) * g.channels + channel, source[x, channel])
@@ -132,8 +138,8 @@ def _compete_positions(
     masks: np.ndarray,
     responses: np.ndarray,
     u: np.ndarray,
+    taps: np.ndarray,
 ) -> None:
-    taps = np.empty(len(offsets) + RUN, np.int32)
     for first in range(begin, end, len(u)):
         last = min(first + len(u), end)
         if len(starts):
@@ -177,11 +183,9 @@ def compete_dense(
     not empty, select the product that skips zeros. u goes to `responses` unless that is empty,
     and otherwise never leaves `scratch`, which holds a few blocks of positions for each thread.
     """
-    threads, positions = len(scratch), masks.shape[2]
-    for thread in share(team, threads):
-        begin = positions * thread // threads
-        end = positions * np.int64(thread + 1) // threads
+    for thread in share(team, team[THREADS]):
+        begin, end = part_of(team, masks.shape[2])
         _compete_positions(
             frames, origins, offsets, starts, entries, g, begin, end,
-            table, biases, masks, responses, scratch[thread],
+            table, biases, masks, responses, scratch[thread], np.empty(len(offsets) + RUN, np.int32),
         )  # fmt: skip

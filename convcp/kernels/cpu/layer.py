@@ -1,17 +1,19 @@
 """One competitive layer: its weights in the kernels' layout, and the calls that use them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from convcp.kernels.cpu import binary, dense, update
+from convcp.kernels.cpu import binary, dense, ranked, update
 from convcp.kernels.cpu import sums as patch_sums
 from convcp.kernels.cpu.blocks import COLUMNS, ROWS
 from convcp.kernels.cpu.layout import GROUP, BinaryMaps, Geometry, offsets_of, origins_of, round_up
 from convcp.kernels.cpu.memory import Buffers, aligned_zeros
+from convcp.kernels.cpu.optimizers import MOMENTS, Descent, descend_all
 from convcp.kernels.cpu.plans import SLACK
+from convcp.kernels.cpu.screening import Screen, new_screens
+from convcp.kernels.cpu.threads import thread_count
 from convcp.models.description import Branch, Shape
 
 # Rows of `Layer.biases`: the activation's winners are those of u, the learners those of u + b.
@@ -19,8 +21,17 @@ ACTIVATION, LEARNING = 0, 1
 
 SPARSE_PRODUCT_DENSITY = 0.3  # below this share of non-zero inputs, skipping zeros is faster
 _NO_INDEX = np.empty((0, 0), np.int32)
+_NO_MOMENTS = np.empty((0, 0, 0), np.float32)
 _NO_BITS = np.empty((0, 0, 0, 0), np.uint16)
 _NO_RESPONSES = np.empty((0, 0), np.float32)
+
+
+class Pace(NamedTuple):
+    """How fast a layer learns in one step."""
+
+    optimizer: Descent
+    rho: float
+    damping: float
 
 
 class Layer:
@@ -42,14 +53,11 @@ class Layer:
         # The rule rescales every filter at each step, but only these would change without winning.
         self._unscaled = np.abs(np.linalg.norm(self.weights, axis=1) - 1) > 1e-5
 
-        tile = binary.WIDE_TILE if branch.filters > binary.WIDE_TILE // 2 else binary.NARROW_TILE
-        self._byte_table = self._new_table(tile, np.uint8)
-        self._float_table = self._new_table(
-            COLUMNS if branch.filters > COLUMNS // 2 else GROUP, np.float32
-        )
-        self._bytes_stale = self._floats_stale = True
-        self._bounds = aligned_zeros((3, len(self._byte_table) * tile), np.float32)
-        self.biases = aligned_zeros((2, self._bounds.shape[1]), np.float32)
+        self._moments = self._b_moments = _NO_MOMENTS
+        self._fresh: str | None = None  # the table that is up to date, with its bounds
+        columns = round_up(branch.filters, binary.WIDE_TILE)
+        self._bounds = aligned_zeros((3, columns), np.float32)
+        self.biases = aligned_zeros((2, columns), np.float32)
         self.biases[:, branch.filters :] = -np.inf  # padding never wins
         self.b = self.biases[LEARNING, : branch.filters]
         self.b[...] = b
@@ -66,9 +74,40 @@ class Layer:
         filters = self._filters.reshape(self.branch.filters, *self.branch.kernel, -1)
         return filters.transpose(0, 3, 1, 2).copy()
 
-    def _new_table(self, tile: int, dtype: Any) -> np.ndarray:
-        tiles = round_up(self.branch.filters, tile) // tile
-        return aligned_zeros((tiles, self.weights.shape[1] + 1, tile), dtype)
+    def _table(self, name: str, rows: int, tile: int, dtype: Any) -> tuple[np.ndarray, bool]:
+        """Also whether the caller must fill it."""
+        shape = -(-self.branch.filters // tile), rows + 1, tile
+        is_stale, self._fresh = self._fresh != name, name
+        return self._buffers.get(name, shape, dtype), is_stale
+
+    def _byte_table(self) -> np.ndarray:
+        is_wide = self.branch.filters > binary.WIDE_TILE // 2
+        tile = binary.WIDE_TILE if is_wide else binary.NARROW_TILE
+        table, is_stale = self._table("bytes", self.weights.shape[1], tile, np.uint8)
+        if is_stale:
+            update.fill_bytes(self.weights, table, self._bounds, self._rounded()[0])
+        return table
+
+    def _float_table(self) -> np.ndarray:
+        tile = COLUMNS if self.branch.filters > COLUMNS // 2 else GROUP
+        table, is_stale = self._table("floats", self.weights.shape[1], tile, np.float32)
+        if is_stale:
+            update.fill_floats(self.weights, table)
+        return table
+
+    def _quad_table(self) -> np.ndarray:
+        rounded = self._rounded()
+        table, is_stale = self._table("quads", rounded.shape[2] // 4, COLUMNS, np.int32)
+        if is_stale:
+            update.fill_quads(self.weights, table, self._bounds, rounded, rounded.view(np.int32))
+        return table
+
+    def _rounded(self) -> np.ndarray:
+        shape = thread_count(), GROUP, round_up(self.weights.shape[1], 4 * GROUP)
+        return self._buffers.get("rounded", shape, np.uint8)
+
+    def _screens(self, slots: int, table: np.ndarray) -> Screen:
+        return new_screens(self._buffers, thread_count(), slots, len(table), table.shape[2])
 
     def _masks(self, contests: int, pictures: int) -> np.ndarray:
         shape = (contests, self.groups, pictures * math.prod(self.out_size))
@@ -76,20 +115,17 @@ class Layer:
 
     def compete_binary(self, maps: BinaryMaps, contests: slice) -> np.ndarray:
         """Winner masks, one for each of the chosen rows of `biases`."""
-        if self._bytes_stale:
-            update.quantise(self.weights, self._byte_table, self._bounds)
-            self._bytes_stale = False
-        biases = self.biases[contests]
+        table, biases = self._byte_table(), self.biases[contests]
         masks = self._masks(len(biases), len(maps.starts))
         # Lists of taps stay in the L1 cache beside one tile. Several tiles take turns in the L2
         # cache, and long lists make the turns long.
         taps = self.weights.shape[1]
-        room = taps + SLACK + (1 << 12 if len(self._byte_table) == 1 else 1 << 20)
+        room = taps + SLACK + (1 << 12 if len(table) == 1 else 1 << 20)
         dtype = np.uint16 if taps < 1 << 16 else np.uint32
-        lists = self._buffers.get("lists", (numba.get_num_threads(), round_up(room, 64)), dtype)
+        lists = self._buffers.get("lists", (thread_count(), round_up(room, 64)), dtype)
         binary.compete_binary(
-            maps.starts, maps.entries, self.geometry, self.weights, self._byte_table, self._bounds,
-            biases, masks, lists,
+            maps.starts, maps.entries, self.geometry, self.weights, table, self._bounds,
+            biases, masks, lists, self._screens(2 * binary.PLANS, table),
         )  # fmt: skip
         return masks
 
@@ -105,10 +141,7 @@ class Layer:
         self, frames: np.ndarray, contests: slice, keep_responses: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Winner masks and, if kept, the responses as (position, padded filter)."""
-        if self._floats_stale:
-            update.transpose(self.weights, self._float_table)
-            self._floats_stale = False
-        table, biases = self._float_table, self.biases[contests]
+        table, biases = self._float_table(), self.biases[contests]
         masks = self._masks(len(biases), len(frames))
         columns = len(table) * table.shape[2]
         responses = _NO_RESPONSES
@@ -128,13 +161,30 @@ class Layer:
         # A small table stays in the L1 cache beside few positions. A large one is fetched anew
         # for each round, so its rounds are long.
         positions = ROWS * (6 if table.nbytes <= 1 << 18 else 64)
-        shape = (numba.get_num_threads(), positions, columns)
-        window = self.branch.kernel, self.branch.stride
+        shape = (thread_count(), positions, columns)
         dense.compete_dense(
-            frames, origins_of(frames.shape, *window), offsets_of(frames.shape, window[0]), starts, entries, g, table,
+            frames, *self._places(frames), starts, entries, g, table,
             biases, masks, responses, self._buffers.get("u", shape, np.float32),
         )  # fmt: skip
         return masks, responses
+
+    def compete_ranks(self, frames: np.ndarray, unit: float, contests: slice) -> np.ndarray:
+        """Winner masks, for frames that are `unit` times a rank."""
+        table, biases = self._quad_table(), self.biases[contests]
+        masks = self._masks(len(biases), len(frames))
+        ranks = self._buffers.get("ranks", frames.shape, np.uint8)
+        ranked.to_ranks(frames, unit, ranks)
+        ranked.compete_ranks(
+            frames, ranks.view(np.int32), unit, *self._places(frames), self.weights, table,
+            self._bounds, biases, masks, self._screens(2 * ranked.POSITIONS, table),
+        )  # fmt: skip
+        return masks
+
+    def _places(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        kernel = self.branch.kernel
+        return origins_of(frames.shape, kernel, self.branch.stride), offsets_of(
+            frames.shape, kernel
+        )
 
     def _bit_frames(self, maps: BinaryMaps) -> np.ndarray:
         """With few channels, adding a cell's bits all at once beats visiting those that are on."""
@@ -148,17 +198,16 @@ class Layer:
         bits[:, top : top + seen.shape[1], left : left + seen.shape[2]] = seen
         return bits
 
-    def learn_binary(self, maps: BinaryMaps, learners: np.ndarray, rate: float, rho: float) -> None:
-        shape = (numba.get_num_threads(), GROUP, self.weights.shape[1])
+    def learn_binary(self, maps: BinaryMaps, learners: np.ndarray, pace: Pace) -> None:
+        shape = (thread_count(), GROUP, self.weights.shape[1])
         wins = np.zeros((self.groups, GROUP), np.int64)
         update.learn_binary(
             maps.starts, maps.entries, self._bit_frames(maps), self.geometry, learners,
-            self.weights, rate * rho, self._unscaled, self._byte_table, self._bounds, wins,
+            self.weights, self._move(pace), self._byte_table(), self._bounds, wins,
             self._buffers.get("group sums", shape, np.float32),
-            self._buffers.get("rounded", shape, np.uint8),
+            self._rounded(),
         )  # fmt: skip
-        self._floats_stale = True
-        self._update_conscience(wins, rate)
+        self._update_conscience(wins, pace)
 
     def sum_patches(
         self, patches: np.ndarray | BinaryMaps, learners: np.ndarray
@@ -179,13 +228,39 @@ class Layer:
         sums[..., : self.n_taps] = joined.reshape(self.groups, GROUP, -1)
         return sums, wins
 
-    def learn_from_sums(self, sums: np.ndarray, wins: np.ndarray, rate: float, rho: float) -> None:
+    def learn_from_sums(self, sums: np.ndarray, wins: np.ndarray, pace: Pace) -> None:
         """Also zeroes `sums` for the next step."""
-        update.move_filters(self.weights, sums, wins, rate * rho, self._unscaled)
-        self._bytes_stale = self._floats_stale = True
-        self._update_conscience(wins, rate)
+        update.move_filters(self.weights, sums, wins, self._move(pace))
+        self._fresh = None
+        self._update_conscience(wins, pace)
 
-    def _update_conscience(self, wins: np.ndarray, rate: float) -> None:
-        """Equation 2, integrated by SGD."""
-        wins = wins.ravel()[: len(self.b)]
-        self.b += rate * self.branch.conscience * (1 / len(wins) - wins / wins.sum())
+    def moments(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Views of an optimizer's for W and b, in Chainer's shapes after a first axis of `count`."""
+        if len(self._moments) != count:
+            self._moments = aligned_zeros((count, *self.weights.shape), np.float32)
+            self._b_moments = aligned_zeros((count, 1, len(self.weights)), np.float32)
+        filters, shape = self.branch.filters, (*self.branch.kernel, self.geometry.channels)
+        of_W = self._moments[:, :filters, : self.n_taps].reshape(count, filters, *shape)
+        return of_W.transpose(0, 1, 4, 2, 3), self._b_moments[:, 0, :filters]
+
+    def _move(self, pace: Pace) -> update.Move:
+        optimizer, is_plain = pace.optimizer, pace.optimizer.is_plain
+        if not is_plain:
+            self.moments(len(MOMENTS[optimizer.kind]))
+        pull = (optimizer.rate if is_plain else 1) * pace.damping * pace.rho
+        return update.Move(pull, not is_plain, optimizer, self._moments, self._unscaled)
+
+    def _update_conscience(self, wins: np.ndarray, pace: Pace) -> None:
+        """Equation 2, as a gradient."""
+        wins, optimizer = wins.ravel()[: len(self.b)], pace.optimizer
+        shortfalls = 1 / len(wins) - wins / wins.sum()
+        if optimizer.is_plain:
+            self.b += optimizer.rate * pace.damping * self.branch.conscience * shortfalls
+            return
+        b, gradient = np.zeros((2, len(self.weights)), np.float32)
+        b[: len(wins)], gradient[: len(wins)] = (
+            self.b,
+            -self.branch.conscience * pace.damping * shortfalls,
+        )
+        descend_all(b, gradient, self._b_moments, optimizer)
+        self.b[...] = b[: len(wins)]

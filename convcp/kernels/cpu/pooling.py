@@ -3,7 +3,7 @@
 import numpy as np
 
 from convcp.kernels.cpu.layout import GROUP
-from convcp.kernels.cpu.simd import load_some, maximum, splat, store, store_some, where_equal
+from convcp.kernels.cpu.simd import item, load, load_some, maximum, store, store_some, where_equal
 from convcp.kernels.cpu.threads import Team, parallel_kernel, share
 
 Window = tuple[int, int, int, int]  # height and width, then their strides
@@ -16,17 +16,23 @@ def pool_values(
     """Pool the first `count` channels into those of `maxima` from `first` on."""
     _, height, width, channels = values.shape
     pictures, out_height, out_width, out_channels = maxima.shape
+    pitch = width * channels
+    columns = np.empty(pitch + GROUP, np.float32)  # each one's maximum over a window's rows
     for line in share(team, pictures * out_height):
-        top, origin = line % out_height * window[2], line // out_height * height
+        top = line % out_height * window[2]
+        origin, rows = (line // out_height * height + top) * pitch, min(window[0], height - top)
+        for i in range(pitch):
+            store(columns, i, item(values, origin + i))
+        for row in range(origin + pitch, origin + rows * pitch, pitch):
+            for i in range(pitch):
+                store(columns, i, max(item(columns, i), item(values, row + i)))
         for out_x in range(out_width):
-            left = out_x * window[3]
+            left, at = out_x * window[3], (line * out_width + out_x) * out_channels + first
             for channel in range(0, count, GROUP):
-                best, some = splat(np.float32(-np.inf), GROUP), min(GROUP, count - channel)
-                for y in range(origin + top, origin + min(top + window[0], height)):
-                    for x in range(y * width + left, y * width + min(left + window[1], width)):
-                        best = maximum(best, load_some(values, x * channels + channel, some))
-                at = (line * out_width + out_x) * out_channels + first + channel
-                store_some(maxima, at, best, some)
+                best = load(columns, left * channels + channel, GROUP)
+                for x in range(left + 1, min(left + window[1], width)):
+                    best = maximum(best, load(columns, x * channels + channel, GROUP))
+                store_some(maxima, at + channel, best, count - channel)
 
 
 @parallel_kernel

@@ -211,7 +211,9 @@ def _multiply_tile(
             elif p.streams_a:
                 wished = _wish_for(a, p.rows, coming, p.terms, depth, FIRST, wishes, wished)
 
-            if wished or top == rows.first:  # old wishes may lie in pages that are gone, which is slow
+            if (
+                wished or top == rows.first
+            ):  # old wishes may lie in pages that are gone, which is slow
                 for i in range(wished, wished + depth.size):
                     store(wishes, i, panels)
             for row in range(top, top + strip.size, height):

@@ -17,10 +17,10 @@ from numba.extending import models, overload, register_model
 
 from convcp.kernels.cpu.compiling import Code, instruction
 
-_FEATURES = numba.config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = codegen.get_host_cpu_features()
-LANES = 16 if "+avx512bw" in _FEATURES else 8 if "+avx2" in _FEATURES else 4  # floats a register
+FEATURES = numba.config.CPU_FEATURES
+if FEATURES is None:
+    FEATURES = codegen.get_host_cpu_features()
+LANES = 16 if "+avx512bw" in FEATURES else 8 if "+avx2" in FEATURES else 4  # floats a register
 
 _INT32 = ir.IntType(32)
 
@@ -64,14 +64,14 @@ def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     return builder.call(function, operands)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
     return builder.shuffle_vector(first, second, mask)
 
 
 def interleave(builder: Any, first: Any, second: Any, lanes: range) -> Any:
     count = first.type.count
-    return _shuffle(builder, first, second, [i + side for i in lanes for side in (0, count)])
+    return shuffle(builder, first, second, [i + side for i in lanes for side in (0, count)])
 
 
 @instruction
@@ -80,6 +80,17 @@ def item(array: Any, index: Any) -> Any:
         return builder.load(address_of(context, builder, array, values, at))
 
     return array.dtype, generate
+
+
+@instruction
+def word_at(array: Any, index: Any) -> Any:
+    """The eight bytes from that item on."""
+
+    def generate(context: Any, builder: Any, values: Any, at: Any) -> Any:
+        pointer = address_of(context, builder, array, values, at)
+        return builder.load(builder.bitcast(pointer, ir.IntType(64).as_pointer()), align=1)
+
+    return types.int64, generate
 
 
 @instruction
@@ -111,7 +122,7 @@ def store(array: Any, index: Any, value: Any) -> Any:
 
 def spread(builder: Any, scalar: Any, count: int) -> Any:
     blank = ir.Constant(ir.VectorType(scalar.type, count), ir.Undefined)
-    return _shuffle(builder, builder.insert_element(blank, scalar, _INT32(0)), blank, [0] * count)
+    return shuffle(builder, builder.insert_element(blank, scalar, _INT32(0)), blank, [0] * count)
 
 
 @instruction
@@ -196,7 +207,7 @@ def _lanewise(on_floats: Code, on_integers: Code | None = None) -> Code:
 def _reduction(combine: Code) -> Code:
     def generate(context: Any, builder: Any, v: Any) -> Any:
         while (half := v.type.count // 2) > 0:
-            halves = (_shuffle(builder, v, v, range(start, start + half)) for start in (0, half))
+            halves = (shuffle(builder, v, v, range(start, start + half)) for start in (0, half))
             v = combine(builder, *halves)
         return builder.extract_element(v, _INT32(0))
 
@@ -288,6 +299,17 @@ def to_bytes(vector: Vector) -> Any:
         return builder.trunc(integers, context.get_value_type(result))
 
     return result, generate
+
+
+@instruction
+def to_floats(vector: Vector) -> Any:
+    result = Vector(types.float32, vector.count)
+    return result, lambda context, builder, v: builder.sitofp(v, context.get_value_type(result))
+
+
+@instruction
+def bit_count(bits: Any) -> Any:
+    return bits, lambda context, builder, value: builder.ctpop(value)
 
 
 @instruction

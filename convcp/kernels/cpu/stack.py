@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy.sparse import csr_array
 
 from convcp.kernels.cpu import activation, pooling
-from convcp.kernels.cpu.layer import ACTIVATION, LEARNING, Layer
+from convcp.kernels.cpu.blocks import LARGEST_BYTE
+from convcp.kernels.cpu.layer import ACTIVATION, LEARNING, Layer, Pace
 from convcp.kernels.cpu.layout import GROUP, BinaryMaps
 from convcp.kernels.cpu.memory import Buffers
+from convcp.kernels.cpu.optimizers import MOMENTS, SGD, Descent
 from convcp.models.description import Network, Shape, Stage
 
 Maps = np.ndarray | BinaryMaps  # arrays are (picture, row, column, channel)
@@ -40,21 +41,38 @@ def _is_binary(stage: Stage, winner_ratio: float) -> bool:
     return stage.activation == "wsa" and winner_ratio < 1 and takes_all
 
 
+def _rank_unit(k: int) -> float:
+    """What scales the ranks 1 ... k to unit length."""
+    return 1 / math.sqrt(k * (k + 1) * (2 * k + 1) / 6)
+
+
+def _byte_unit(stage: Stage, winner_ratio: float) -> float | None:
+    """The unit of the stage's output, if that is ranks that `Layer.compete_ranks` takes."""
+    k, *others = {int(branch.filters * winner_ratio) for branch in stage.branches}
+    are_ranks = stage.activation == "wsa" and winner_ratio < 1 and not others
+    return (
+        _rank_unit(k)
+        if are_ranks and 1 < k <= LARGEST_BYTE and stage.filters % GROUP == 0
+        else None
+    )
+
+
 @dataclass(frozen=True)
 class _Learning:
-    rates: Mapping[str, float]  # by layer
+    optimizer: Descent
     rho: float
+    dampings: Mapping[str, float]  # by layer
     join: Join | None
 
     def teach(self, layer: Layer, patches: Maps, learners: np.ndarray) -> None:
-        rate = self.rates[layer.branch.name]
+        pace = Pace(self.optimizer, self.rho, self.dampings[layer.branch.name])
         if isinstance(patches, BinaryMaps) and self.join is None:
-            layer.learn_binary(patches, learners, rate, self.rho)
+            layer.learn_binary(patches, learners, pace)
             return
         sums, wins = layer.sum_patches(patches, learners)
         if self.join is not None:
             self.join(sums, wins)
-        layer.learn_from_sums(sums, wins, rate, self.rho)
+        layer.learn_from_sums(sums, wins, pace)
 
 
 class _Stage:
@@ -65,6 +83,7 @@ class _Stage:
         self.winner_ratio = winner_ratio
         self.layers = [Layer(branch, shape, *weights[branch.name]) for branch in stage.branches]
         self.is_binary = _is_binary(stage, winner_ratio)
+        self.unit = _byte_unit(stage, winner_ratio)
         self._window = (*stage.pooling.size, *stage.pooling.stride)
         self._first_channels = np.cumsum([0] + [branch.filters for branch in stage.branches])
         self._group_channels = np.concatenate(
@@ -75,8 +94,10 @@ class _Stage:
         )
         self._buffers = Buffers()
 
-    def run(self, maps: Maps, learning: _Learning | None, with_output: bool) -> Maps:
-        """The output is that of the weights before they learn."""
+    def run(
+        self, maps: Maps, learning: _Learning | None, with_output: bool, unit: float | None
+    ) -> Maps:
+        """The output is that of the weights before they learn. `unit` is that of ranks in `maps`."""
         needs_winners = with_output and self.is_binary
         needs_responses = with_output and not self.is_binary
         contests = slice(ACTIVATION if needs_winners else LEARNING, LEARNING + bool(learning))
@@ -88,6 +109,9 @@ class _Stage:
             if isinstance(maps, BinaryMaps):
                 patches: Maps = maps
                 output = masks = layer.compete_binary(maps, contests)
+            elif unit and not needs_responses:
+                patches = layer.frame(maps)
+                output = masks = layer.compete_ranks(patches, unit, contests)
             else:
                 patches = layer.frame(maps)
                 masks, responses = layer.compete_dense(patches, contests, needs_responses)
@@ -136,7 +160,7 @@ class _Stage:
         elif k <= 1:
             u[...] = u == u.max(axis=1, keepdims=True)
         else:
-            activation.share_ranks(responses, filters, k, numba.get_num_threads())
+            activation.share_ranks(responses, filters, k, _rank_unit(k))
 
 
 class CpuStack:
@@ -151,6 +175,7 @@ class CpuStack:
             _Stage(stage, shapes[i], shapes[i + 1], weights, winner_ratio)
             for i, stage in enumerate(network.stages)
         ]
+        self._layers = {each.branch.name: each for stage in self._stages for each in stage.layers}
         channels, height, width = shapes[-1]
         order = np.arange(channels * height * width, dtype=np.int32).reshape(shapes[-1])
         self._chainer_order = order.transpose(1, 2, 0).ravel()
@@ -159,18 +184,21 @@ class CpuStack:
         if x.shape[1:] != self._shapes[0] or not len(x):  # the kernels check no index
             raise ValueError(f"expected a batch of {self._shapes[0]} pictures, not {x.shape}")
         maps: Maps = np.asarray(x, np.float32).transpose(0, 2, 3, 1)
+        unit = None
         for stage in self._stages:
             with_output = learning is None or stage is not self._stages[-1]
-            maps = stage.run(maps, learning, with_output)
+            maps, unit = stage.run(maps, learning, with_output, unit), stage.unit
         return maps
 
-    def step(self, x: np.ndarray, rate: float, rho: float, join: Join | None = None) -> None:
-        """One competitive step of every layer, by SGD at `rate`.
+    def step(
+        self, x: np.ndarray, rate: float | Descent, rho: float, join: Join | None = None
+    ) -> None:
+        """One competitive step of every layer, by SGD at `rate` or by another optimizer.
 
         `join` may add other processes' patch sums and win counts to each layer's, in place.
         """
-        rates = {name: rate * damping for name, damping in self._dampings.items()}
-        self._forward(x, _Learning(rates, rho, join))
+        optimizer = rate if isinstance(rate, Descent) else Descent(SGD, float(rate))
+        self._forward(x, _Learning(optimizer, rho, self._dampings, join))
 
     def features(self, x: np.ndarray) -> csr_array:
         """The stack's output, a row per picture, flattened as Chainer does."""
@@ -184,8 +212,16 @@ class CpuStack:
         return csr_array((ones, self._chainer_order[indices], rows), shape=shape)
 
     def weights(self) -> Weights:
-        layers = (layer for stage in self._stages for layer in stage.layers)
-        return {layer.branch.name: (layer.W, layer.b.copy()) for layer in layers}
+        return {name: (layer.W, layer.b.copy()) for name, layer in self._layers.items()}
+
+    def moments(self, kind: int) -> dict[str, np.ndarray]:
+        """Views of that optimizer's state, by Chainer's paths, such as "conv2/W/m"."""
+        return {
+            f"{name}/{parameter}/{moment}": array
+            for name, layer in self._layers.items()
+            for parameter, arrays in zip("Wb", layer.moments(len(MOMENTS[kind])), strict=True)
+            for moment, array in zip(MOMENTS[kind], arrays, strict=True)
+        }
 
 
 def working_memory(network: Network, picture: Shape, batch: int, winner_ratio: float) -> int:

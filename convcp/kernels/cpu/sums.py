@@ -16,6 +16,7 @@ from convcp.kernels.cpu.simd import (
     load,
     lowest_bit,
     nonzero,
+    splat,
     store,
 )
 from convcp.kernels.cpu.threads import Team, parallel_kernel, share
@@ -49,10 +50,10 @@ def add_binary_patches(
     mask: np.ndarray,
     sums: np.ndarray,
     wins: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     """The patches come from `bit_frames`, the maps' padded masks, unless that is empty."""
-    taps = np.empty(sums.shape[1] + RUN, np.int32)
-    positions = np.empty(len(mask), np.int32)
+    positions, taps = scratch[: len(mask)], scratch[len(mask) :]
     _, height, width, words = bit_frames.shape
     for i in range(_list_wins(mask, 0, len(mask), positions)):
         position = np.uint32(item(positions, i))
@@ -120,10 +121,11 @@ def _sum_dense_patches(
     last: int,
     sums: np.ndarray,
     wins: np.ndarray,
+    positions: np.ndarray,
 ) -> None:
-    sums[:] = 0
-    wins[:] = 0
-    positions = np.empty(last - first, np.int32)
+    for i in range(sums.size):
+        store(sums, i, 0)
+    store(wins, 0, splat(np.int64(0), GROUP))
     positions = positions[: _list_wins(mask, first, last, positions)]
     if sums.shape[2] == 4:
         _add_dense_patches(frames, origins, mask, positions, sums, wins, 4)
@@ -143,8 +145,11 @@ def sum_binary_patches(
     wins: np.ndarray,
 ) -> None:
     """Add the winners' patches to (group, member, tap), and their counts to (group, member)."""
+    scratch = np.empty(masks.shape[1] + sums.shape[2] + RUN, np.int32)
     for group in share(team, len(masks)):
-        add_binary_patches(starts, entries, bit_frames, g, masks[group], sums[group], wins[group])
+        add_binary_patches(
+            starts, entries, bit_frames, g, masks[group], sums[group], wins[group], scratch
+        )
 
 
 @parallel_kernel
@@ -159,11 +164,19 @@ def sum_dense_patches(
     """Sum the winners' patches into (block, group, member, kernel row, padded row of taps)."""
     blocks, groups = sums.shape[:2]
     positions = masks.shape[1]
+    scratch = np.empty(positions // blocks + 1, np.int32)
     for task in share(team, blocks * groups):
         block, group = task // groups, task % groups
         first, last = positions * block // blocks, positions * (block + 1) // blocks
         _sum_dense_patches(
-            frames, origins, masks[group], first, last, sums[block, group], wins[block, group]
+            frames,
+            origins,
+            masks[group],
+            first,
+            last,
+            sums[block, group],
+            wins[block, group],
+            scratch,
         )
 
 

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
 
-from convcp.kernels.cpu.compiling import Code, inline, instruction, kernel
+from convcp.kernels.cpu.compiling import Code, inline, instruction, kernel, pasted
 
 Team = tuple[int, int, int]
 THREAD, THREADS, _LINK = range(3)  # the link leads the leader to `_fan_out`, the rest to a counter
@@ -79,17 +79,17 @@ def _launch(team: Any) -> Any:
     return types.int64, generate
 
 
-@numba.njit(inline="always")  # so that the calling kernel is the one that `_launch` finds
+@pasted  # so that the calling kernel is the one that `_launch` finds
 def share(team: Team, count: int) -> range:
     """This thread's part of range(count)."""
     if team[THREAD] == _LEADER and _launch(team):
         raise MemoryError  # all that a kernel can raise
-    first, last = _bounds(team, count)
+    first, last = part_of(team, count)
     return range(first, last)
 
 
 @inline
-def _bounds(team: Team, count: int) -> tuple[int, int]:
+def part_of(team: Team, count: int) -> tuple[int, int]:
     thread, threads = team[THREAD], team[THREADS]
     return (
         (0, 0)
@@ -109,12 +109,15 @@ def take_ticket(team: Any) -> Any:
     return types.int64, generate
 
 
+thread_count = numba.get_num_threads
+
+
 def parallel_kernel(function: Code) -> Callable[..., None]:
     """Its callers leave out the team."""
     compiled = kernel(function)
 
     @wraps(function)
     def lead(*arguments: Any) -> None:
-        compiled((_LEADER, numba.get_num_threads(), _launcher().address), *arguments)
+        compiled((_LEADER, thread_count(), _launcher().address), *arguments)
 
     return lead

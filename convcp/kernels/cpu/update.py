@@ -1,8 +1,9 @@
 """Equation 1: move the filters by their sums, scale them to unit length, and renew their tables."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from convcp.kernels.cpu.binary import HIGH, LEVELS, LOW, STEP
 from convcp.kernels.cpu.blocks import (
     load_rows,
     spaced,
@@ -10,7 +11,9 @@ from convcp.kernels.cpu.blocks import (
     transposed,
 )
 from convcp.kernels.cpu.compiling import inline, kernel
-from convcp.kernels.cpu.layout import GROUP, Geometry
+from convcp.kernels.cpu.layout import GROUP, RUN, Geometry
+from convcp.kernels.cpu.optimizers import Descent, descend
+from convcp.kernels.cpu.screening import HIGH, LOW, STEP
 from convcp.kernels.cpu.simd import (
     flush,
     largest,
@@ -25,38 +28,49 @@ from convcp.kernels.cpu.simd import (
     total,
 )
 from convcp.kernels.cpu.sums import add_binary_patches
-from convcp.kernels.cpu.threads import Team, parallel_kernel, share, take_ticket
+from convcp.kernels.cpu.threads import THREAD, THREADS, Team, parallel_kernel, share, take_ticket
 
 # Weights that never see an input shrink for ever, and denormal floats are slow. The square of
 # this is still normal.
 NEGLIGIBLE = 1e-18
+LEVELS = 127  # of the byte table: 7 bits, so that two rows add up within a byte
+
+
+class Move(NamedTuple):
+    """How a layer's filters follow their sums."""
+
+    pull: float  # ρ times the layer's damping; with no `optimizer`, also times the rate of SGD
+    has_optimizer: bool
+    optimizer: Descent
+    moments: np.ndarray  # (moment, filter, tap)
+    unscaled: np.ndarray  # the filters that aren't of unit length
 
 
 @inline
 def _move_group(
-    weights: np.ndarray,
-    group: int,
-    sums: np.ndarray,
-    wins: np.ndarray,
-    rate: float,
-    unscaled: np.ndarray,
+    weights: np.ndarray, group: int, sums: np.ndarray, wins: np.ndarray, move: Move
 ) -> bool:
-    """W = (W + rate * sums) / its length. Zeroes the sums, and says if any filter changed."""
+    """W = (W + its step) / its length. Zeroes the sums, and says if any filter changed."""
     taps = weights.shape[1]
-    zero, step = splat(np.float32(0), GROUP), splat(np.float32(rate), GROUP)
+    zero, pull = splat(np.float32(0), GROUP), splat(np.float32(move.pull), GROUP)
     least = splat(np.float32(NEGLIGIBLE), GROUP)
     changed = False
     for member in range(GROUP):
         index = group * GROUP + member
-        if wins[member] == 0 and not unscaled[index]:
+        if not (wins[member] or move.unscaled[index] or move.has_optimizer):
             continue
-        changed, unscaled[index] = True, False
+        changed, move.unscaled[index] = True, False
         squares = zero
         for tap in range(0, taps, GROUP):
-            w = load(weights, index * taps + tap, GROUP)
-            w = multiply_add(step, load(sums, member * taps + tap, GROUP), w)
+            at, summed = index * taps + tap, load(sums, member * taps + tap, GROUP)
+            if move.has_optimizer:
+                w = descend(
+                    load(weights, at, GROUP), zero - pull * summed, move.moments, at, move.optimizer
+                )
+            else:
+                w = multiply_add(pull, summed, load(weights, at, GROUP))
             squares = multiply_add(w, w, squares)
-            store(weights, index * taps + tap, w)
+            store(weights, at, w)
             store(sums, member * taps + tap, zero)
         length = np.sqrt(total(squares))
         scale = splat(np.float32(1 / length if length > 0 else 1), GROUP)
@@ -66,11 +80,16 @@ def _move_group(
 
 
 @inline
-def _quantise_group(
-    weights: np.ndarray, group: int, table: np.ndarray, bounds: np.ndarray, rounded: np.ndarray
+def _round_group(
+    weights: np.ndarray,
+    group: int,
+    levels: int,
+    lowest: int,
+    bounds: np.ndarray,
+    rounded: np.ndarray,
 ) -> None:
-    """Write a group's weights into the byte table, each filter on a scale of its own."""
-    taps, (_, rows, width) = weights.shape[1], table.shape
+    """Round each filter, on a scale of its own, to bytes from `lowest` to `lowest` + `levels`."""
+    taps = weights.shape[1]
     for member in range(GROUP):
         index = group * GROUP + member
         lows = highs = load(weights, index * taps, GROUP)
@@ -78,40 +97,52 @@ def _quantise_group(
             w = load(weights, at, GROUP)
             lows, highs = minimum(lows, w), maximum(highs, w)
         low, high = smallest(lows), largest(highs)
-        step = max((high - low) / LEVELS, 1e-30)
+        step = max((high - low) / levels, 1e-30)
         rounding = 4e-6 * max(abs(low), abs(high))  # of the float32 operations on the bounds
         bounds[STEP, index] = step
-        bounds[LOW, index] = low - step / 2 - rounding
-        bounds[HIGH, index] = low + step / 2 + rounding
+        bounds[LOW, index] = low - (lowest + 0.5) * step - rounding
+        bounds[HIGH, index] = low - (lowest - 0.5) * step + rounding
 
         origin, scale = splat(low, GROUP), splat(np.float32(1 / step), GROUP)
-        half = splat(np.float32(0.5), GROUP)
+        half, shift = splat(np.float32(0.5), GROUP), splat(np.uint8(lowest), GROUP)
         for tap in range(0, taps, GROUP):
             above = load(weights, index * taps + tap, GROUP) - origin
-            store(rounded, member * taps + tap, to_bytes(multiply_add(above, scale, half)))
+            store(
+                rounded,
+                member * rounded.shape[1] + tap,
+                to_bytes(multiply_add(above, scale, half)) + shift,
+            )
 
+
+@inline
+def _enter_group(filters: np.ndarray, first: int, group: int, table: np.ndarray) -> None:
+    """Write 16 rows of `filters`, from the `first` on, as a group's columns of a table."""
+    pitch, (_, rows, width) = filters.shape[1], table.shape
     column = group * GROUP // width * rows * width + group * GROUP % width
-    for tap in range(0, taps, GROUP):
-        block = load_rows(rounded, spaced(tap, taps, GROUP), 0, GROUP)
+    for tap in range(0, rows - 1, GROUP):
+        block = load_rows(filters, spaced(first * pitch, pitch, GROUP), tap, GROUP)
         store_rows(table, column + tap * width, width, transposed(block))
 
 
 @kernel
-def quantise(weights: np.ndarray, table: np.ndarray, bounds: np.ndarray) -> None:
-    rounded = np.empty((GROUP, weights.shape[1]), np.uint8)
+def fill_floats(weights: np.ndarray, table: np.ndarray) -> None:
     for group in range(len(weights) // GROUP):
-        _quantise_group(weights, group, table, bounds, rounded)
+        _enter_group(weights, group * GROUP, group, table)
 
 
-@kernel
-def transpose(weights: np.ndarray, table: np.ndarray) -> None:
-    """Write the weights into the float table."""
-    taps, (_, rows, width) = weights.shape[1], table.shape
-    for index in range(0, len(weights), GROUP):
-        column = index // width * rows * width + index % width
-        for tap in range(0, taps, GROUP):
-            block = load_rows(weights, spaced(index * taps, taps, GROUP), tap, GROUP)
-            store_rows(table, column + tap * width, width, transposed(block))
+@parallel_kernel
+def fill_quads(
+    team: Team,
+    weights: np.ndarray,
+    table: np.ndarray,
+    bounds: np.ndarray,
+    rounded: np.ndarray,
+    quads: np.ndarray,
+) -> None:
+    """Signed bytes, four taps to an item. `rounded` and `quads` are the same memory."""
+    for group in share(team, len(weights) // GROUP):
+        _round_group(weights, group, 255, -128, bounds, rounded[team[THREAD]])
+        _enter_group(quads[team[THREAD]], 0, group, table)
 
 
 @parallel_kernel
@@ -123,32 +154,45 @@ def learn_binary(
     g: Geometry,
     masks: np.ndarray,
     weights: np.ndarray,
-    rate: float,
-    unscaled: np.ndarray,
+    move: Move,
     table: np.ndarray,
     bounds: np.ndarray,
     wins: np.ndarray,
-    scratch: np.ndarray,
+    all_sums: np.ndarray,
     rounded: np.ndarray,
 ) -> None:
     """The whole update from binary maps, a group at a time while its weights are in the cache."""
-    for thread in share(team, len(scratch)):
-        sums = scratch[thread]
-        while True:
-            # Four groups share each cache line of the table.
-            first = take_ticket(team) * (4 if len(masks) >= 16 else 1)
-            if first >= len(masks):
-                break
-            for group in range(first, min(first + (4 if len(masks) >= 16 else 1), len(masks))):
-                add_binary_patches(starts, entries, bit_frames, g, masks[group], sums, wins[group])
-                if _move_group(weights, group, sums, wins[group], rate, unscaled):
-                    _quantise_group(weights, group, table, bounds, rounded[thread])
+    together = 4 if len(masks) >= 16 else 1  # four groups share each cache line of the table
+    for thread in share(team, team[THREADS]):
+        sums, scratch = (
+            all_sums[thread],
+            np.empty(masks.shape[1] + weights.shape[1] + RUN, np.int32),
+        )
+        first = take_ticket(team) * together
+        while first < len(masks):
+            for group in range(first, min(first + together, len(masks))):
+                add_binary_patches(
+                    starts, entries, bit_frames, g, masks[group], sums, wins[group], scratch
+                )
+                if _move_group(weights, group, sums, wins[group], move):
+                    _round_group(weights, group, LEVELS, 0, bounds, rounded[thread])
+                    _enter_group(rounded[thread], 0, group, table)
+            first = take_ticket(team) * together
 
 
 @kernel
+def fill_bytes(
+    weights: np.ndarray, table: np.ndarray, bounds: np.ndarray, rounded: np.ndarray
+) -> None:
+    for group in range(len(weights) // GROUP):
+        _round_group(weights, group, LEVELS, 0, bounds, rounded)
+        _enter_group(rounded, 0, group, table)
+
+
+@parallel_kernel
 def move_filters(
-    weights: np.ndarray, sums: np.ndarray, wins: np.ndarray, rate: float, unscaled: np.ndarray
+    team: Team, weights: np.ndarray, sums: np.ndarray, wins: np.ndarray, move: Move
 ) -> None:
     """The update from patch sums (group, member, tap) and wins (group, member)."""
-    for group in range(len(sums)):
-        _move_group(weights, group, sums[group], wins[group], rate, unscaled)
+    for group in share(team, len(sums)):
+        _move_group(weights, group, sums[group], wins[group], move)
