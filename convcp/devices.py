@@ -1,5 +1,6 @@
 """What the machine offers: a GPU, and memory. CuPy is imported only once a GPU is asked for."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,11 @@ def chainer_device(gpu: int) -> Any:
             "install the extra cuda12 or cuda13, or leave out --gpu"
         )
     return chainer.get_device(gpu)
+
+
+def using_gpu(gpu: int) -> AbstractContextManager[Any]:
+    """Makes it the current device. The CPU, for a negative number, needs no Chainer."""
+    return nullcontext() if gpu < 0 else chainer_device(gpu).create_context()
 
 
 def gpu_of_rank(first: int, rank_on_machine: int) -> int:

@@ -16,7 +16,8 @@ from chainer import Variable
 from convcp.baselines.layers import Inverse, Layer, glorot_uniform
 from convcp.baselines.networks import Settings
 from convcp.baselines.wiring import Array, Wiring
-from convcp.training.storage import Arrays, prefixed, restore, under
+from convcp.training.graph import restore
+from convcp.training.storage import Arrays, prefixed, under
 
 
 class RuleStream(IntEnum):

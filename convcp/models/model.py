@@ -1,4 +1,7 @@
-"""What `-M` names: a built-in network, a baseline, or a model file written for the original."""
+"""What `-M` names: a built-in network, a baseline, or a model file written for the original.
+
+The chains are imported once one is to be made, since Chainer is slow to import.
+"""
 
 import hashlib
 import importlib.util
@@ -8,22 +11,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import chainer
 import numpy as np
 
 from convcp.errors import InputError
-from convcp.models.backpropagation import BASELINES, Baseline, NoStack, dense_weights
-from convcp.models.chains import Readout, Stack
 from convcp.models.description import Network, Shape
-from convcp.models.layerwise import LayerwiseStack
 from convcp.models.networks import NETWORKS, RECIPES, recipe_of
 from convcp.models.recipe import Recipe
 from convcp.models.records import network_as_dict, network_from_dict, signature
 
+if TYPE_CHECKING:
+    import chainer
+
 HIDDEN_UNITS = 4096
-MODEL_NAMES = (*RECIPES, *BASELINES)
 
 
 class Model:
@@ -33,10 +34,10 @@ class Model:
     network: Network | None = None  # the description, without which there are no kernels
     hidden: int | None = None  # of a read-out that has such a setting
 
-    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+    def new_stack(self, picture: Shape, initialW: Any = None) -> "chainer.Chain":
         raise NotImplementedError
 
-    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> "chainer.Chain":
         raise NotImplementedError
 
     def readout_weights(self, features: tuple[int, ...], n_classes: int) -> int:
@@ -70,12 +71,17 @@ class _Described(Model):
     def __init__(self, network: Network) -> None:
         self.name, self.network = network.name, network
 
-    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+    def new_stack(self, picture: Shape, initialW: Any = None) -> "chainer.Chain":
+        from convcp.models.chains import Stack
+        from convcp.models.layerwise import LayerwiseStack
+
         self.network.shapes(picture)
         kind = LayerwiseStack if self.network.layerwise else Stack
         return kind(self.network, picture[0], initialW=initialW)
 
-    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> "chainer.Chain":
+        from convcp.models.chains import Readout
+
         return Readout(self.network.readout, math.prod(features), n_classes)
 
     def readout_weights(self, features: tuple[int, ...], n_classes: int) -> int:
@@ -95,16 +101,22 @@ def described_model(network: Network) -> Model:
 class _Baseline(Model):
     hidden: int
 
-    def __init__(self, name: str, hidden: int) -> None:
-        self.name, self.hidden, self._widths = name, hidden, BASELINES[name]
+    def __init__(self, name: str, widths: tuple[int, ...], hidden: int) -> None:
+        self.name, self.hidden, self._widths = name, hidden, widths
 
-    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+    def new_stack(self, picture: Shape, initialW: Any = None) -> "chainer.Chain":
+        from convcp.models.backpropagation import NoStack
+
         return NoStack()
 
-    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> "chainer.Chain":
+        from convcp.models.backpropagation import Baseline
+
         return Baseline(self._widths, self.hidden, n_classes)
 
     def readout_weights(self, features: tuple[int, ...], n_classes: int) -> int:
+        from convcp.models.backpropagation import dense_weights
+
         return dense_weights(self._widths, features, self.hidden)
 
     def definition(self) -> str:
@@ -134,16 +146,18 @@ class _ModelFile(Model):
         with blamed_on_model(f"{path} does not import", "mend the file"):
             spec.loader.exec_module(self._module)
 
-    def _build(self, chain: str, argument: object) -> chainer.Chain:
+    def _build(self, chain: str, argument: object) -> "chainer.Chain":
         remedy = "a model file defines the chains CP(with_bp) and BP(n)"
         with blamed_on_model(f"{chain}({argument}) of {self._path} fails", remedy):
             return getattr(self._module, chain)(argument)
 
-    def new_stack(self, picture: Shape, initialW: Any = None) -> chainer.Chain:
+    def new_stack(self, picture: Shape, initialW: Any = None) -> "chainer.Chain":
         return self._build("CP", True)  # it is training that freezes a stack
 
-    def new_readout(self, features: tuple[int, ...], n_classes: int) -> chainer.Chain:
+    def new_readout(self, features: tuple[int, ...], n_classes: int) -> "chainer.Chain":
         """n is the number of hidden units, unless the file makes it the number of outputs."""
+        import chainer
+
         readout = self._build("BP", self.hidden)
         with (
             blamed_on_model(f"BP of {self._path} fails on the stack's output", "mend the file"),
@@ -174,9 +188,12 @@ def load_model(
         return described_model(NETWORKS[name])
     if name in RECIPES:
         raise InputError(f"{name} follows from the data's shape; give load_model the picture")
+    from convcp.models.backpropagation import BASELINES
+
     if name in BASELINES:
-        return _Baseline(name, hidden)
-    raise InputError(f"unknown model {name!r}; give a .py file or one of {', '.join(MODEL_NAMES)}")
+        return _Baseline(name, BASELINES[name], hidden)
+    known = ", ".join((*RECIPES, *BASELINES))
+    raise InputError(f"unknown model {name!r}; give a .py file or one of {known}")
 
 
 def model_in(notes: dict[str, Any]) -> Model:

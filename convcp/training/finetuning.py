@@ -12,7 +12,7 @@ from convcp.datasets.parts import TEST, TRAIN
 from convcp.errors import InputError
 from convcp.training.batches import Skipped
 from convcp.training.features import Features
-from convcp.training.learner import only_forward
+from convcp.training.graph import only_forward
 from convcp.training.readouts import Curve, Lesson, errors_of
 from convcp.training.runs import Every, Loop, Output, Record, Run
 from convcp.training.settings import Job, Schedule

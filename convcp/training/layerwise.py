@@ -1,6 +1,5 @@
 """The learners of a network whose stages learn in turn, from patches drawn at random."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -19,32 +18,19 @@ from convcp.models.description import Network, Shape, winner_takes_all
 from convcp.models.layerwise import LayerwiseStack
 from convcp.models.networks import layerwise_recipe
 from convcp.training.batches import TrainingBatches
-from convcp.training.learner import HOST, Course, Learner, compete, only_forward
+from convcp.training.graph import HOST, arrays_of, only_forward, restore
+from convcp.training.learner import Course, Learner, compete
 from convcp.training.patches import CANDIDATES, choose_distinct, draw_patches, random_batches
 from convcp.training.runs import Loop
 from convcp.training.sampling import Stream, one_blas_thread, seeded
 from convcp.training.settings import BATCH
-from convcp.training.storage import Arrays, arrays_of, restore
+from convcp.training.storage import Arrays
 
 
 def new_stack(network: Network, picture: Shape, seed: int) -> LayerwiseStack:
     network.shapes(picture)
     with seeded(seed, Stream.STACK):
         return LayerwiseStack(network, picture[0])
-
-
-def working_memory(network: Network, picture: Shape, batch: int, on_graph: bool) -> float:
-    """Bytes for the largest of a stage's whitening, its steps and its features."""
-    sizes, shapes, recipe = [], network.shapes(picture), layerwise_recipe(network)
-    for stage, shape, output in zip(network.stages, shapes, shapes[1:], strict=False):
-        for branch in stage.branches:
-            taps = shape[0] * math.prod(branch.kernel)
-            positions = batch * math.prod(branch.output_size(shape[1:]))
-            maps = 3 * batch * (math.prod(shape) + math.prod(output))
-            dense = 5 * max(positions, recipe.patches) * (taps + branch.filters) * on_graph
-            whitening = 6 * taps**2 if branch.whitening else 0
-            sizes.append(maps + max(dense, 3 * recipe.sample_patches * taps + whitening))
-    return 4.0 * max(sizes)
 
 
 def _fit_whitening(link: PatchConvolution, patches: np.ndarray) -> None:
@@ -216,17 +202,3 @@ class KernelLearner(GraphLearner):
     @one_blas_thread()
     def features(self, x: np.ndarray) -> np.ndarray:
         return self._first_stages(len(self.network.stages)).features(x)
-
-
-class FrozenKernels(Learner):
-    """Only gives features. It builds no chain, which would take longer than a sample does."""
-
-    name = "kernels"
-
-    def __init__(self, network: Network, picture: Shape, weights: Arrays) -> None:
-        with one_blas_thread():
-            self._fused = FusedStack(network, picture, weights)
-
-    @one_blas_thread()
-    def features(self, x: np.ndarray) -> np.ndarray:
-        return self._fused.features(x)

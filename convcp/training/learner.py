@@ -1,11 +1,9 @@
 """What every learner offers, and the one way to take it through its schedule."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import chainer
 import numpy as np
 
 from convcp.training.batches import TrainingBatches
@@ -13,18 +11,7 @@ from convcp.training.runs import Every, Loop
 from convcp.training.settings import Optimizer
 from convcp.training.storage import Arrays
 
-HOST = chainer.get_device("@numpy")
 SMALLER_BATCH = "use a smaller batch (-B, or batch_size), smaller samples or a smaller network"
-
-
-@contextmanager
-def only_forward(device: Any = HOST) -> Iterator[None]:
-    with (
-        chainer.using_device(device),
-        chainer.using_config("train", False),
-        chainer.no_backprop_mode(),
-    ):
-        yield
 
 
 @dataclass(frozen=True)

@@ -1,71 +1,33 @@
-"""The only place that chooses a learner: poster or layerwise; graph, CPU kernels or CUDA."""
+"""The only place that chooses a learner: poster or layerwise; graph, CPU kernels or CUDA.
 
-import tracemalloc
-from collections.abc import Callable
-from contextlib import nullcontext
+Each is imported once it is chosen, since a frozen network on the kernels needs no Chainer.
+"""
+
+import math
 from typing import Any
 
-import chainer
-import numpy as np
-
-from convcp.devices import require_memory
+from convcp.devices import chainer_device, require_memory
 from convcp.errors import InputError
-from convcp.kernels.cpu import stack as cpu
-from convcp.models.description import Shape, winner_takes_all
-from convcp.models.model import Model, blamed_on_model
-from convcp.training import layerwise
-from convcp.training.learner import SMALLER_BATCH, Learner, only_forward
-from convcp.training.poster import PosterGraph, PosterKernels
-from convcp.training.sampling import Stream, seeded
+from convcp.models.description import Network, Shape, winner_takes_all
+from convcp.models.model import Model
+from convcp.models.networks import layerwise_recipe
+from convcp.training.learner import SMALLER_BATCH, Learner
 from convcp.training.settings import Compute, Optimizer
-from convcp.training.storage import Arrays, require_finite, restore
+from convcp.training.storage import Arrays, require_finite
 
 
-def try_out(model: Model, picture: Shape, chain: Callable[[], Any]) -> tuple[int, ...]:
-    """Run a chain once, which sizes its lazy parameters, and return one sample's shape."""
-    what = f"{model.name} fails on pictures of {'x'.join(map(str, picture))}"
-    remedy = "check that they are large enough and have the right channels"
-    with blamed_on_model(what, remedy), only_forward():
-        return chain().shape[1:]
-
-
-def stack_of(
-    model: Model, picture: Shape, weights: Arrays | None, winner_ratio: float = 0.0, seed: int = 0
-) -> tuple[chainer.Chain, tuple[int, ...]]:
-    """The chain, on the CPU, with the weights or else the seed's; and the shape of its features."""
-    draws = weights is None or model.network is None
-    with seeded(seed, Stream.STACK) if draws else nullcontext():
-        stack = model.new_stack(picture, None if weights is None else 0)
-        if model.network is None:
-            blank = np.zeros((1, *picture), np.float32)
-            shape = try_out(model, picture, lambda: stack(blank, wr=winner_ratio))
-        else:
-            shape = model.network.feature_shape(picture)
-    if weights:
-        restore(stack, weights)
-    return stack, shape
-
-
-def require_graph_memory(
-    forward: Callable[[np.ndarray], Any], picture: Shape, compute: Compute
-) -> None:
-    """Any chain may come here, so its needs are measured: what a second picture adds."""
-    if compute.gpu >= 0:
-        return
-    was_tracing = tracemalloc.is_tracing()
-    peaks = []
-    tracemalloc.start()
-    for count in (1, 2):
-        tracemalloc.reset_peak()
-        before = tracemalloc.get_traced_memory()[0]
-        with chainer.using_config("train", False):
-            forward(np.zeros((count, *picture), np.float32))
-        peaks.append(tracemalloc.get_traced_memory()[1] - before)
-    if not was_tracing:
-        tracemalloc.stop()
-    per_picture = max(peaks[1] - peaks[0], peaks[1] / 4)
-    size = 1.5 * per_picture * compute.batch  # the gradients need about half as much again
-    require_memory(size, f"a batch of {compute.batch:,} on the graph", SMALLER_BATCH)
+def _layerwise_memory(network: Network, picture: Shape, batch: int, on_graph: bool) -> float:
+    """Bytes for the largest of a stage's whitening, its steps and its features."""
+    sizes, shapes, recipe = [], network.shapes(picture), layerwise_recipe(network)
+    for stage, shape, output in zip(network.stages, shapes, shapes[1:], strict=False):
+        for branch in stage.branches:
+            taps = shape[0] * math.prod(branch.kernel)
+            positions = batch * math.prod(branch.output_size(shape[1:]))
+            maps = 3 * batch * (math.prod(shape) + math.prod(output))
+            dense = 5 * max(positions, recipe.patches) * (taps + branch.filters) * on_graph
+            whitening = 6 * taps**2 if branch.whitening else 0
+            sizes.append(maps + max(dense, 3 * recipe.sample_patches * taps + whitening))
+    return 4.0 * max(sizes)
 
 
 def uses_kernels(model: Model, compute: Compute, obstacle: str | None = None) -> bool:
@@ -86,8 +48,10 @@ def learner_for(
     optimizer: Optimizer | None = None,
 ) -> Learner:
     """Without an optimizer, the stack only gives features."""
-    network, device, batch = model.network, compute.device, compute.batch
+    network, batch = model.network, compute.batch
     purpose = f"{model.name} on a batch of {batch:,} samples of {'x'.join(map(str, picture))}"
+    if compute.gpu >= 0:
+        chainer_device(compute.gpu)  # refuses one that can't be used
     require_finite(weights)  # the kernels take their indices from comparisons
     is_plain = optimizer is None or optimizer.is_plain_sgd
 
@@ -98,22 +62,32 @@ def learner_for(
             raise InputError(f"{model.name} takes no winner ratio; leave out -w")
         on_gpu = compute.gpu >= 0
         on_kernels = uses_kernels(model, compute, f"{model.name} on a GPU" if on_gpu else None)
-        size = layerwise.working_memory(network, picture, batch, not (on_kernels or on_gpu))
+        size = _layerwise_memory(network, picture, batch, not (on_kernels or on_gpu))
         require_memory(size, purpose, SMALLER_BATCH)
         if on_kernels and optimizer is None:
-            return layerwise.FrozenKernels(network, picture, weights)
-        stack, _ = stack_of(model, picture, weights)
+            from convcp.training.frozen import FrozenKernels
+
+            return FrozenKernels(network, picture, weights)
+        from convcp.training import graph, layerwise
+
+        stack, _ = graph.stack_of(model, picture, weights)
         if on_kernels:
             return layerwise.KernelLearner(stack, picture)
-        return layerwise.GraphLearner(stack, picture, device)
+        return layerwise.GraphLearner(stack, picture, compute.device)
 
     obstacle = None if is_plain else "optimizers other than SGD without weight decay"
     if optimizer and network and any(b.rule is not winner_takes_all for b in network.branches):
         obstacle = "other rules than the poster's"
     if not uses_kernels(model, compute, obstacle):
-        stack, _ = stack_of(model, picture, weights, winner_ratio)
-        require_graph_memory(lambda x: stack(x, wr=winner_ratio), picture, compute)
-        return PosterGraph(stack, network, winner_ratio, optimizer or Optimizer(), device)
+        from convcp.training import graph
+        from convcp.training.poster_graph import PosterGraph
+
+        stack, _ = graph.stack_of(model, picture, weights, winner_ratio)
+        graph.require_graph_memory(lambda x: stack(x, wr=winner_ratio), picture, compute)
+        return PosterGraph(stack, network, winner_ratio, optimizer or Optimizer(), compute.device)
+
+    from convcp.kernels.cpu import stack as cpu
+    from convcp.training.poster import PosterKernels
 
     assert network is not None
     kind: Any = cpu.CpuStack
@@ -124,4 +98,4 @@ def learner_for(
         kind, working_memory = cuda.CudaStack, cuda.working_memory
     size = working_memory(network, picture, batch, winner_ratio)
     require_memory(size, purpose, SMALLER_BATCH, compute.gpu)
-    return PosterKernels(kind, network, picture, weights, winner_ratio, device)
+    return PosterKernels(kind, network, picture, weights, winner_ratio, compute.gpu)

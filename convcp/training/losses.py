@@ -1,12 +1,8 @@
 """The read-out's losses with their gradients, their minimum, and its error rates."""
 
 from collections.abc import Callable
-from typing import Any
 
-import chainer
-import chainer.functions as F
 import numpy as np
-from scipy.optimize import minimize
 
 from convcp.errors import InputError
 
@@ -39,13 +35,6 @@ def squared_hinge(scores: np.ndarray, labels: np.ndarray) -> tuple[float, np.nda
     return float(loss), -2 * signs * shortfalls / shortfalls.size
 
 
-def graph_loss(scores: chainer.Variable, labels: Any, mse: bool) -> chainer.Variable:
-    if not mse:
-        return F.softmax_cross_entropy(scores, labels)
-    targets = labels[:, None] == scores.xp.arange(scores.shape[1])
-    return F.mean_squared_error(scores, targets.astype(scores.dtype))
-
-
 def lbfgs(
     objective: Callable[[np.ndarray], tuple[float, np.ndarray, float]],
     start: np.ndarray,
@@ -58,6 +47,8 @@ def lbfgs(
     `objective` gives the value, the gradient, and the length of the penalty's share of that. The
     distance is the gradient's length over the latter, which bounds |W − optimum| / |W|.
     """
+    from scipy.optimize import minimize  # slow to import, and scoring doesn't need it
+
     distance = np.inf
 
     def measured(point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from convcp.datasets.samples import Samples
 from convcp.kernels.cpu.stack import CpuStack, Weights
-from convcp.links.patch_convolution import cut_patches
 from convcp.models.description import Branch, Network
 from convcp.training.sampling import Stream
 from convcp.training.storage import Arrays
@@ -32,6 +31,8 @@ def random_batches(
 
 def draw_patches(x: Any, branch: Branch, count: int, rng: np.random.Generator) -> Any:
     """`count` of the patches that the branch sees in x, with replacement, as (patch, tap)."""
+    from convcp.links.patch_convolution import cut_patches  # brings Chainer
+
     patches = cut_patches(x, branch)
     return patches[tuple(rng.integers(n, size=count) for n in patches.shape[:3])].reshape(count, -1)
 

@@ -1,24 +1,21 @@
-"""The learners of a network whose layers all learn at once, from whole pictures."""
+"""Learning in all layers at once, from whole pictures, and the learner that does so on kernels."""
 
 from dataclasses import asdict
 from typing import Any
 
-import chainer
 import numpy as np
 from scipy.sparse import csr_array
 
-import convcp.add_forward_grad  # noqa: F401
-from convcp.models.description import DECAY, Network, Shape
-from convcp.training.learner import HOST, Course, Learner, only_forward
+from convcp.devices import using_gpu
+from convcp.models.description import Network, Shape
+from convcp.training.learner import Course, Learner
 from convcp.training.patches import by_layer, start_from_data
-from convcp.training.sampling import Stream, seeded
-from convcp.training.settings import Optimizer
-from convcp.training.storage import Arrays, arrays_of, prefixed, restore, under
+from convcp.training.storage import Arrays, prefixed, under
 
 
-class _AllAtOnce(Learner):
-    def __init__(self, network: Network | None, winner_ratio: float, device: Any) -> None:
-        self._network, self._winner_ratio, self._device = network, winner_ratio, device
+class AllAtOnce(Learner):
+    def __init__(self, network: Network | None, winner_ratio: float) -> None:
+        self._network, self._winner_ratio = network, winner_ratio
 
     def _learn(self, x: np.ndarray, course: Course, number: int, join: Any) -> None:
         raise NotImplementedError
@@ -55,52 +52,7 @@ class _AllAtOnce(Learner):
         self._load(under("stack", state))
 
 
-class PosterGraph(_AllAtOnce):
-    """Any chain, any rule and any optimizer. A model file's chain has no `network`."""
-
-    name = "graph"
-
-    def __init__(
-        self,
-        stack: chainer.Chain,
-        network: Network | None,
-        winner_ratio: float = 0.0,
-        optimizer: Optimizer = Optimizer(),
-        device: Any = HOST,
-    ) -> None:
-        super().__init__(network, winner_ratio, device)
-        self._stack = stack.to_device(device)
-        self._optimizer = optimizer.build(stack)
-
-    def _learn(self, x: np.ndarray, course: Course, number: int, join: Any) -> None:
-        dropout = seeded(course.batches.seed, Stream.DROPOUT, number, self._device.xp)
-        with chainer.using_device(self._device), dropout:  # a model file's stack may have it
-            y = self._stack(self._device.send(x), wr=self._winner_ratio)
-            self._stack.cleargrads()
-            y.forward_grad(course.rho, DECAY, number, join)
-            self._optimizer.update()
-            self._stack.norm()
-
-    def features(self, x: np.ndarray) -> csr_array:
-        with only_forward(self._device):
-            y = self._stack(self._device.send(x), wr=self._winner_ratio)
-        return csr_array(HOST.send(y.array).reshape(len(x), -1))
-
-    def weights(self) -> Arrays:
-        return arrays_of(self._stack)
-
-    def _load(self, weights: Arrays) -> None:
-        restore(self._stack, weights)
-
-    def state(self) -> Arrays:
-        return super().state() | prefixed("optimizer", arrays_of(self._optimizer))
-
-    def restore(self, state: Arrays) -> None:
-        super().restore(state)
-        restore(self._optimizer, under("optimizer", state))
-
-
-class PosterKernels(_AllAtOnce):
+class PosterKernels(AllAtOnce):
     """The poster's rule under plain SGD. `kind` is `CpuStack` or `CudaStack`."""
 
     name = "kernels"
@@ -112,14 +64,15 @@ class PosterKernels(_AllAtOnce):
         picture: Shape,
         weights: Arrays,
         winner_ratio: float = 0.0,
-        device: Any = HOST,
+        gpu: int = -1,
     ) -> None:
-        super().__init__(network, winner_ratio, device)
+        super().__init__(network, winner_ratio)
+        self._gpu = gpu
         self._new = lambda weights: kind(network, picture, by_layer(network, weights), winner_ratio)
         self._load(weights)
 
     def _load(self, weights: Arrays) -> None:
-        with chainer.using_device(self._device):
+        with using_gpu(self._gpu):
             self.kernels = self._new(weights)
 
     def _learn(self, x: np.ndarray, course: Course, number: int, join: Any) -> None:

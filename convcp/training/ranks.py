@@ -12,8 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import chainer
-import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -60,6 +58,8 @@ class Ranks:
 
         A GPU's go through the host, so that MPI need not know CUDA.
         """
+        import chainer
+
         device, host = chainer.backend.get_device_from_array(sums), chainer.get_device("@numpy")
         all_wins = self._communicator.allreduce(host.send(wins))
         # Where wins are counted, the others' sums are zero. A rule's amounts may be negative.
@@ -120,6 +120,7 @@ def launched_ranks() -> Iterator[Ranks | None]:
             "use the mpiexec of the MPI library that mpi4py loads"
         )
     import chainermn
+    import numba
 
     communicator = chainermn.create_communicator("naive")
     cores = max(1, (os.cpu_count() or 1) // communicator.intra_size)

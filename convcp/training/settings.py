@@ -2,9 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
-
-import chainer
+from typing import TYPE_CHECKING, Any, Literal
 
 from convcp.datasets import Dataset
 from convcp.datasets.parts import TRAIN
@@ -15,6 +13,9 @@ from convcp.errors import InputError
 from convcp.models.description import Shape
 from convcp.models.model import Model
 from convcp.models.recipe import RATE
+
+if TYPE_CHECKING:
+    import chainer
 
 BATCH = 100
 MOST_VALUES = 2**22  # in a batch whose size follows the data
@@ -37,7 +38,9 @@ class Optimizer:
     def is_plain_sgd(self) -> bool:
         return self.kind == "sgd" and self.weight_decay == 0
 
-    def build(self, target: chainer.Link) -> chainer.Optimizer:
+    def build(self, target: "chainer.Link") -> "chainer.Optimizer":
+        import chainer
+
         optimizer = {
             "sgd": chainer.optimizers.SGD(self.rate),
             "momentum": chainer.optimizers.MomentumSGD(self.rate, self.momentum),

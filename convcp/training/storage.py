@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import chainer
 import h5py
 import numpy as np
 
@@ -27,19 +26,6 @@ ATTACHED = "attached"
 
 Arrays = dict[str, np.ndarray]  # by path, such as "conv2/W"
 Notes = dict[str, Any]
-
-
-def arrays_of(source: Any) -> Arrays:
-    """The state of a link or an optimizer, on the CPU. Chainer's own order varies by process."""
-    serializer = chainer.serializers.DictionarySerializer()
-    serializer.save(source)
-    # A lazy link that is never called has None for its parameters.
-    saved = sorted(serializer.target.items())
-    return {path: np.array(value) for path, value in saved if value.dtype != object}
-
-
-def restore(target: Any, arrays: Arrays) -> None:
-    chainer.serializers.NpzDeserializer(arrays, strict=False).load(target)
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:

@@ -1,12 +1,14 @@
-"""The one model: what every command and estimator saves, and what each of them takes."""
+"""The one model: what every command and estimator saves, and what each of them takes.
+
+What needs Chainer is imported where it is used, since a described network can score without it.
+"""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import chainer
 import numpy as np
 
 from convcp.datasets.own import Reading, conformed
@@ -15,37 +17,26 @@ from convcp.datasets.samples import Samples
 from convcp.datasets.scaling import Scaling
 from convcp.devices import require_memory
 from convcp.errors import InputError
+from convcp.models.arrays import blank_stack
 from convcp.models.description import Network, Shape
 from convcp.models.model import Model, model_in
 from convcp.models.networks import layerwise_recipe
 from convcp.training.batches import TrainingBatches
 from convcp.training.converged import ConvergedReadout
-from convcp.training.descent import EndToEnd, GraphDescent, KernelDescent
+from convcp.training.descent import KernelDescent
 from convcp.training.features import Features, dense
 from convcp.training.learner import Course, Learner, compete
-from convcp.training.learners import (
-    learner_for,
-    require_graph_memory,
-    stack_of,
-    try_out,
-    uses_kernels,
-)
+from convcp.training.learners import learner_for, uses_kernels
 from convcp.training.margin_readout import MarginReadout
 from convcp.training.readouts import Lesson, Readout
 from convcp.training.runs import Loop
-from convcp.training.sampling import Stream, seeded
+from convcp.training.sampling import Stream
 from convcp.training.settings import Compute, Job, Optimizer
-from convcp.training.storage import (
-    ATTACHED,
-    Arrays,
-    Notes,
-    arrays_of,
-    fingerprint,
-    prefixed,
-    restore,
-    write_arrays,
-)
+from convcp.training.storage import ATTACHED, Arrays, Notes, fingerprint, prefixed, write_arrays
 from convcp.training.weight_files import TUNED_STACK_FILE, WeightFile, file_in, notes_of
+
+if TYPE_CHECKING:
+    import chainer
 
 # What only a read-out's file notes.
 _OF_LABELS = ("classes", "class_type", "selected", "whole", "seen")
@@ -79,9 +70,14 @@ class Trained:
         seed: int = 0,
     ) -> "Trained":
         """With the file's stack, or else with the seed's."""
-        layout = scaling.layout
-        chain, shape = stack_of(model, layout.picture, {} if stack else None, winner_ratio, seed)
-        weights = arrays_of(chain)
+        layout, picture = scaling.layout, scaling.layout.picture
+        if stack and (network := model.network):
+            weights, shape = blank_stack(network, picture), network.feature_shape(picture)
+        else:
+            from convcp.training import graph
+
+            chain, shape = graph.stack_of(model, picture, None, winner_ratio, seed)
+            weights = graph.arrays_of(chain)
         if stack is not None and not weights:
             raise InputError(f"{model.name} has no stack of competitive layers; leave out -W")
         if stack is not None:
@@ -148,42 +144,50 @@ class Trained:
     def picture(self) -> Shape:
         return self.scaling.layout.picture
 
-    def chain(self) -> chainer.Chain:
+    def chain(self) -> "chainer.Chain":
         """The stack as a Chainer chain."""
-        return stack_of(self.model, self.picture, self.weights, self.winner_ratio)[0]
+        from convcp.training import graph
 
-    def _new_readout(self, seed: int) -> tuple[chainer.Chain, tuple[int, ...]]:
-        with seeded(seed, Stream.READOUT):
-            chain = self.model.new_readout(self.feature_shape, len(self.classes))
-            blank = np.zeros((1, *self.feature_shape), np.float32)
-            return chain, try_out(self.model, self.picture, lambda: chain(blank))
+        return graph.stack_of(self.model, self.picture, self.weights, self.winner_ratio)[0]
 
-    def readout_chain(self) -> chainer.Chain:
+    def readout_chain(self) -> "chainer.Chain":
         """The read-out as a Chainer chain. For a baseline that is the whole network."""
-        chain, _ = self._new_readout(0)
-        restore(chain, self.readout)
+        from convcp.training import graph
+
+        chain, _ = graph.readout_of(self.model, self.picture, self.feature_shape, len(self.classes))
+        graph.restore(chain, self.readout)
         return chain
 
     def with_readout(
         self, classes: Any, file: WeightFile | None = None, seed: int = 0
     ) -> "Trained":
         """With the file's read-out, or else with the seed's."""
-        new, role = replace(self, classes=tuple(classes)), f"the read-out of {self.model.name}"
+        role = f"the read-out of {self.model.name}"
         require_memory(
             BYTES_PER_WEIGHT * self.model.readout_weights(self.feature_shape, len(classes)),
             f"{role}, for {len(classes):,} classes,",
             "use smaller samples, a smaller network or fewer hidden units (-f)",
         )
-        chain, outputs = new._new_readout(seed)
-        if len(outputs) != 1 or outputs[0] < len(classes):
+        if file and self.model.network:
+            new = self.with_blank_readout(classes)
+        else:
+            new = self._with_drawn_readout(classes, role, seed)
+        if file is None:
+            return new
+        readout = file.fitting(new.readout, role)
+        return replace(new, readout=readout, mirrored=file.notes.get("mirrored"))
+
+    def _with_drawn_readout(self, classes: Any, role: str, seed: int) -> "Trained":
+        from convcp.training import graph
+
+        count = len(classes)
+        chain, outputs = graph.readout_of(self.model, self.picture, self.feature_shape, count, seed)
+        if len(outputs) != 1 or outputs[0] < count:
             raise InputError(
-                f"{role} gives outputs of shape {outputs}, but the data has {len(classes)} "
+                f"{role} gives outputs of shape {outputs}, but the data has {count} "
                 "classes; widen its last layer"
             )
-        if file is None:
-            return replace(new, readout=arrays_of(chain), mirrored=None)
-        readout = file.fitting(arrays_of(chain), role)
-        return replace(new, readout=readout, mirrored=file.notes.get("mirrored"))
+        return replace(self, classes=tuple(classes), readout=graph.arrays_of(chain), mirrored=None)
 
     def with_blank_readout(self, classes: Any) -> "Trained":
         """A linear layer of zeros."""
@@ -225,6 +229,9 @@ class Trained:
             uses_kernels(self.model, compute, "backpropagation into the stack, which -n turns off")
             if len(self.scaling.layout.starts) > 1:
                 raise InputError("errors can't be backpropagated through video's windows; add -n")
+            from convcp.training.graph import require_graph_memory
+            from convcp.training.graph_descent import EndToEnd
+
             stack, chain = self.chain(), self.readout_chain()
             require_graph_memory(lambda x: chain(stack(x, wr=ratio)), self.picture, compute)
             return None, EndToEnd(stack, chain, ratio, lesson, compute)
@@ -235,6 +242,8 @@ class Trained:
         if lesson.kind == "converged":
             return learner, ConvergedReadout(name, weights, lesson)
         if name == "graph" or not lesson.schedule.optimizer.is_plain_sgd:
+            from convcp.training.graph_descent import GraphDescent
+
             name = name if name == "graph" else "kernels (stack) and the graph (read-out)"
             chain = self.readout_chain()
             return learner, GraphDescent(name, chain, self.feature_shape, lesson, compute)

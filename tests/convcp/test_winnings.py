@@ -6,8 +6,8 @@ from convcp.errors import InputError
 from convcp.functions.wsa import wsa
 from convcp.models.chains import Stack
 from convcp.models.networks import NETWORKS
+from convcp.training.graph import arrays_of
 from convcp.training.sampling import Stream, seeded
-from convcp.training.storage import arrays_of
 from convcp.winnings import winnings
 
 NETWORK = NETWORKS["mnist_cp"].narrowed(4)

@@ -1,0 +1,23 @@
+"""A layerwise network that only gives features, on the CPU kernels."""
+
+import numpy as np
+
+from convcp.kernels.cpu.fused_stack import FusedStack
+from convcp.models.description import Network, Shape
+from convcp.training.learner import Learner
+from convcp.training.sampling import one_blas_thread
+from convcp.training.storage import Arrays
+
+
+class FrozenKernels(Learner):
+    """It needs no chain, and so no Chainer, which takes longer to import than many samples do."""
+
+    name = "kernels"
+
+    def __init__(self, network: Network, picture: Shape, weights: Arrays) -> None:
+        with one_blas_thread():
+            self._fused = FusedStack(network, picture, weights)
+
+    @one_blas_thread()
+    def features(self, x: np.ndarray) -> np.ndarray:
+        return self._fused.features(x)
