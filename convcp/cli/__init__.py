@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from convcp.cli.flags import build_parser
+from convcp.cli.startup import lasting_imports
 from convcp.errors import InputError
 
 _OWN_MODULES = ("fit", "predict", "migrate")  # the others are in `commands`
@@ -14,9 +16,11 @@ _RESUMING = ("pretrain", "finetune", "evaluate", "features", "fit")
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     command = arguments.command
+    name = command if command in _OWN_MODULES else "commands"
     try:
         # Chainer and Numba take a second to import, which --help is spared.
-        module = import_module(f"convcp.cli.{command if command in _OWN_MODULES else 'commands'}")
+        with lasting_imports() if argv is None else nullcontext():  # if the process is ours
+            module = import_module(f"convcp.cli.{name}")
         getattr(module, command)(arguments)
     except InputError as error:
         return _fail(str(error))

@@ -12,6 +12,7 @@ import numpy as np
 
 from convcp.cli import jobs
 from convcp.cli.given import Given, model_for, require_stack
+from convcp.cli.startup import compiler_on_demand
 from convcp.datasets import load_dataset, load_streamed
 from convcp.datasets.decoding import Decoder, PictureFiles
 from convcp.datasets.folders import picture_files, picture_names
@@ -118,6 +119,7 @@ def _cell(value: object) -> str:
     return f"'{text}" if is_formula else text
 
 
+@compiler_on_demand()
 def predict(arguments: Namespace) -> None:
     path = arguments.out and arguments.out / PREDICTIONS_FILE
     if path and path.exists() and not arguments.overwrite:

@@ -15,9 +15,9 @@ class FrozenKernels(Learner):
     name = "kernels"
 
     def __init__(self, network: Network, picture: Shape, weights: Arrays) -> None:
-        with one_blas_thread():
+        with one_blas_thread(with_scipy=False):
             self._fused = FusedStack(network, picture, weights)
 
-    @one_blas_thread()
+    @one_blas_thread(with_scipy=False)
     def features(self, x: np.ndarray) -> np.ndarray:
         return self._fused.features(x)

@@ -6,7 +6,6 @@ The features are only read, a few rows at a time, so they may lie on a disk.
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import scipy.linalg
 
 from convcp.errors import InputError
 from convcp.models.modern import RECIPE
@@ -114,17 +113,19 @@ def working_memory(count: int, width: int, classes: int) -> float:
 @one_blas_thread()
 def leave_one_out_loss(features: np.ndarray, labels: np.ndarray) -> float:
     """The squared error of ridge regression on each sample, when trained on all the others."""
+    from scipy.linalg import cho_factor, cho_solve  # scoring is spared this import
+
     count = len(labels)
     x = features - features.mean(axis=0)
     variance = x.var(axis=0)
     x /= np.sqrt((variance + (0.01 * variance.mean() or 1.0)) * x.shape[1])
     # Adding 1 gives a bias. A sample's residual without it is (K⁻¹ targets) / diag(K⁻¹).
     kernel = (x @ x.T).astype(np.float64) + 1 + 0.2 * np.eye(count)
-    inverse = scipy.linalg.cho_solve(scipy.linalg.cho_factor(kernel), np.eye(count))
+    inverse = cho_solve(cho_factor(kernel), np.eye(count))
     targets = labels[:, None] == np.unique(labels)
     return float(np.sum((inverse @ targets / np.diag(inverse)[:, None]) ** 2) / count)
 
 
-@one_blas_thread()
+@one_blas_thread(with_scipy=False)
 def scores(features: np.ndarray, W: np.ndarray, b: np.ndarray) -> np.ndarray:
     return features @ W.T + b

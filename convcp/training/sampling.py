@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found below)
 from threadpoolctl import ThreadpoolController
-
-_LIBRARIES = ThreadpoolController()  # finding them takes longer than a batch's features
 
 
 class Stream(IntEnum):
@@ -27,10 +24,20 @@ class Stream(IntEnum):
     VIEWS = 20  # crops and flips of streamed pictures
 
 
+@cache  # finding them takes longer than a batch's features
+def _libraries(with_scipy: bool) -> ThreadpoolController:
+    if with_scipy:
+        import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+    return ThreadpoolController()
+
+
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Threaded products round differently, and a seed must give one result on any machine size."""
-    with _LIBRARIES.limit(limits=1, user_api="blas"):
+def one_blas_thread(with_scipy: bool = True) -> Iterator[None]:
+    """Threaded products round differently, and a seed must give one result on any machine size.
+
+    What multiplies only with NumPy may do without loading SciPy's BLAS, which is slow.
+    """
+    with _libraries(with_scipy).limit(limits=1, user_api="blas"):
         yield
 
 
