@@ -34,17 +34,16 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/python packaging/install.py -r requirements.txt
 	touch $@
 
 $(DEVELOPING): pyproject.toml requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt -e '.[dev]'
+	$(BIN)/python packaging/install.py -r requirements.txt -e '.[dev]'
 	touch $@ $(INSTALLED)
 
 # Made anew, since uv would keep an installed version that is above a lowered bound.
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/pip install --quiet uv
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[dev]'
+	$(LOWEST)/bin/python packaging/install.py --resolution lowest-direct -e '.[dev]'
 	touch $@
