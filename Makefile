@@ -9,7 +9,7 @@ TESTS ?=
 .PHONY: demo test test-avx2 test-lowest lint install
 
 demo: $(INSTALLED)
-	$(BIN)/convcp-reproduce --scale quick --out results
+	$(BIN)/convcp-reproduce --scale quick --side-by-side --out results
 
 test: $(DEVELOPING)
 	$(BIN)/python -m pytest $(TESTS)

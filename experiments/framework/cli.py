@@ -3,26 +3,22 @@
 import argparse
 import contextlib
 import sys
-import time
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from tqdm import tqdm
-
+from convcp.cli.startup import lasting_imports
 from convcp.devices import describe_gpu
 from convcp.errors import InputError
 from experiments.framework.catalogue import SCALES, experiment_names, section_of
-from experiments.framework.context import Context
 from experiments.framework.experiment import Experiment, load_experiment
-from experiments.framework.layout import Block
 from experiments.framework.report import write_report
-from experiments.framework.results import WORK_FOLDER, read_results, updating_results
+from experiments.framework.results import WORK_FOLDER
+from experiments.framework.running import PROGRAM, complain, explain, record_failure, run_one
 from experiments.framework.selection import choose
-from experiments.framework.terminal import format_block, format_table
+from experiments.framework.side_by_side import run_side_by_side
+from experiments.framework.terminal import format_table
 
-PROGRAM = "convcp-reproduce"
 INTERRUPTED = 130  # The shell's status for Ctrl-C.
 MAX_SEED = 2**31 - 1
 
@@ -33,15 +29,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         names = _chosen_names(options)
         if options.list:
             return _list(names if options.names else experiment_names())
-        return _run_all(names, options)
+        return _run_all(names, options, owns_process=argv is None)
     except InputError as error:
-        _complain(str(error))
+        complain(str(error))
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         pass
     except OSError as error:
-        _complain(f"{error}; check that --out is a writable folder with room")
+        complain(f"{error}; check that --out is a writable folder with room")
     except KeyboardInterrupt:
-        _complain("interrupted; the results so far are saved")
+        complain("interrupted; the results so far are saved")
         return INTERRUPTED
     return 1
 
@@ -83,6 +79,7 @@ def _parser() -> argparse.ArgumentParser:
         help="your ImageNet, or another folder like it (default: imagenet in the data folder)",
     )
     add("-j", "--jobs", type=int, default=1, metavar="N", help="seeds or arms at a time (1)")
+    add("--side-by-side", action="store_true", help="two experiments at a time, on half the cores")
     add("--studies", action="store_true", help="also run the studies beyond the papers")
     add("--list", action="store_true", help="show each experiment with its cost, and run nothing")
     return parser
@@ -105,7 +102,7 @@ def _load(names: list[str]) -> tuple[dict[str, Experiment], dict[str, str]]:
         try:
             loaded[name] = load_experiment(name)
         except Exception as error:
-            failures[name] = _explain(name, error)
+            failures[name] = explain(name, error)
     return loaded, failures
 
 
@@ -137,7 +134,7 @@ def _with_chosen_cells(
     return loaded
 
 
-def _run_all(names: list[str], options: argparse.Namespace) -> int:
+def _run_all(names: list[str], options: argparse.Namespace, owns_process: bool) -> int:
     if not 0 <= options.seed <= MAX_SEED:
         raise InputError(f"--seed {options.seed} is out of range; choose from 0 to {MAX_SEED}")
     if options.jobs < 1:
@@ -147,18 +144,18 @@ def _run_all(names: list[str], options: argparse.Namespace) -> int:
         raise InputError(f"--imagenet {options.imagenet} is not a folder; unpack it, and give that")
     if options.gpu >= 0:
         describe_gpu(options.gpu)  # Refuses a missing GPU before any work is done.
-    loaded, failures = _load(names)
+    with lasting_imports() if owns_process else contextlib.nullcontext():
+        loaded, failures = _load(names)
     chosen = _with_chosen_cells(loaded, options)
     if skipped := [name for name in loaded if name in options.names and name not in chosen]:
-        _complain(f"skipping {', '.join(skipped)}, in which --method and --dataset pick nothing")
+        complain(f"skipping {', '.join(skipped)}, in which --method and --dataset pick nothing")
     out = options.out.expanduser()
     (out / WORK_FOLDER).mkdir(parents=True, exist_ok=True)
     for name, failure in failures.items():
-        _record_failure(out, name, options.scale, failure)
-    failed = list(failures)
+        record_failure(out, name, options.scale, failure)
     report = write_report(out)
-    for name, experiment in chosen.items():
-        context = experiment.context(
+    contexts = [
+        experiment.context(
             name,
             out,
             scale=options.scale,
@@ -169,52 +166,10 @@ def _run_all(names: list[str], options: argparse.Namespace) -> int:
             imagenet=imagenet,
             jobs=options.jobs,
         )
-        try:
-            if not _run_one(experiment, context):
-                failed.append(name)
-        finally:
-            write_report(out)
+        for name, experiment in chosen.items()
+    ]
+    is_shared = options.side_by_side and len(contexts) > 1
+    successes = list(run_side_by_side(contexts) if is_shared else map(run_one, contexts))
+    failed = [*failures, *(name for name, ok in zip(chosen, successes, strict=True) if not ok)]
     print(f"Report: {report}" + (f" (failed: {', '.join(failed)})" if failed else ""))
     return 1 if failed else 0
-
-
-def _run_one(experiment: Experiment, context: Context) -> bool:
-    """Run an experiment and print its table. Whether it succeeded."""
-    name, scale = context.name, context.scale
-    print(f"== {name}: {experiment.title} ({scale} scale, {experiment.cost_at(scale)})", flush=True)
-    start = time.monotonic()
-    try:
-        experiment.perform(context)
-    except KeyboardInterrupt:
-        _record_failure(context.out, name, scale, "it was interrupted")
-        raise
-    except Exception as error:
-        _record_failure(context.out, name, scale, _explain(name, error))
-        return False
-    if (results := read_results(context.out, name)) and (
-        text := format_block(Block(results, scale))
-    ):
-        print(text)
-    print(f"Done in {tqdm.format_interval(time.monotonic() - start)}.\n", flush=True)
-    return True
-
-
-def _explain(name: str, error: Exception) -> str:
-    """Tell the user of a failure, and return its line. Only a fault of ours gets a traceback."""
-    if isinstance(error, InputError):
-        line = str(error)
-    else:
-        traceback.print_exception(error)
-        line = f"{type(error).__name__}: {error}"
-    _complain(f"{name}: {line}")
-    return line
-
-
-def _record_failure(out: Path, name: str, scale: str, failure: str) -> None:
-    # An unreadable NAME.json is left as it is, and the report names it.
-    with contextlib.suppress(InputError), updating_results(out, name) as results:
-        results.failures[scale] = failure
-
-
-def _complain(line: str) -> None:
-    print(f"{PROGRAM}: {line}", file=sys.stderr)
