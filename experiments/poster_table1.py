@@ -29,6 +29,7 @@ EXPERIMENT = Experiment(
         *convolutional.CONTROLS,
     ),
     datasets=("MNIST", "CIFAR-10", "ImageNet"),
+    ahead=convolutional.train_wide_stack,
 )
 
 if __name__ == "__main__":

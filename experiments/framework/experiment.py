@@ -22,6 +22,8 @@ class Experiment:
     # What --method and --dataset choose from, in the order of the table.
     methods: Sequence[str] = ()
     datasets: Sequence[str] = ()
+    # Puts in the cache a long training that `run` needs late, if a second process is at hand.
+    ahead: Callable[[Context], None] = lambda context: None
 
     def __post_init__(self) -> None:
         if not isinstance(self.cost, str) and set(self.cost) != set(SCALES):

@@ -7,14 +7,16 @@ import io
 import multiprocessing
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
+from itertools import groupby
 from multiprocessing.connection import Connection
 from multiprocessing.synchronize import Semaphore
 
 from threadpoolctl import threadpool_limits
 
 from convcp.cli.startup import lasting_imports
+from experiments.framework.catalogue import section_of
 from experiments.framework.context import Context
 from experiments.framework.experiment import load_experiment
 from experiments.framework.running import complain, run_one
@@ -35,8 +37,18 @@ def _half_the_cores() -> Iterator[None]:
             numba.set_num_threads(threads)
 
 
-def _claimed(contexts: Sequence[Context], unclaimed: Semaphore) -> Iterator[Context]:
+def _claimed(contexts: Iterable[Context], unclaimed: Semaphore) -> Iterator[Context]:
     return (context for context in contexts if unclaimed.acquire(block=False))
+
+
+def _backwards(contexts: Sequence[Context]) -> Iterator[Context]:
+    """On entering a section, it first trains what can be done `ahead` there."""
+    for _, group in groupby(reversed(contexts), lambda context: section_of(context.name)):
+        section = list(group)
+        for context in section:
+            with suppress(Exception):  # the experiment itself will meet it, and record it
+                load_experiment(context.name).ahead(context)
+        yield from section
 
 
 def _from_the_end(contexts: Sequence[Context], unclaimed: Semaphore, pipe: Connection) -> None:
@@ -45,7 +57,7 @@ def _from_the_end(contexts: Sequence[Context], unclaimed: Semaphore, pipe: Conne
             for context in contexts:  # a library's threads can be limited only once it is loaded
                 load_experiment(context.name)
         with _half_the_cores():
-            for context in _claimed(contexts[::-1], unclaimed):
+            for context in _claimed(_backwards(contexts), unclaimed):
                 with redirect_stdout(io.StringIO()) as text:
                     succeeded = run_one(context)
                 pipe.send((context.name, (succeeded, text.getvalue())))

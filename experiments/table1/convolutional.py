@@ -20,12 +20,12 @@ class Row:
     wide: bool = False  # mnist_cp_l, which only MNIST has
 
 
-BASELINE, OURS = "Baseline", "Ours"
+BASELINE, OURS, WIDE = "Baseline", "Ours", "Converged read-out, mnist_cp_l"
 CONTROLS = {
     "Untrained filters": Row(trained=False),
     "Converged read-out": Row(converged=True),
     "Converged read-out, untrained filters": Row(trained=False, converged=True),
-    "Converged read-out, mnist_cp_l": Row(converged=True, wide=True),
+    WIDE: Row(converged=True, wide=True),
     "Converged read-out, mnist_cp_l, untrained filters": Row(False, converged=True, wide=True),
 }
 RUNS = {MNIST: 3, CIFAR: 1}
@@ -47,10 +47,21 @@ def _measure_baseline(context: Context, dataset: str, setup: Setup, seeds: list[
     context.measured(BASELINE, dataset, ERROR, errors, protocol=protocol, comparable=setup in RUNS)
 
 
-def _measure(context: Context, method: str, dataset: str, setup: Setup, seeds: list[int]) -> None:
+def _setup_of(method: str, setup: Setup) -> Setup:
     row = CONTROLS.get(method, Row())
     setup = replace(setup, network=NETWORKS["mnist_cp_l"]) if row.wide else setup
-    setup = setup if row.trained else setup.untrained()
+    return setup if row.trained else setup.untrained()
+
+
+def train_wide_stack(context: Context) -> None:
+    """It is a third of the table's work at the quick scale."""
+    if context.scale == "quick" and context.wants(WIDE, MNIST.column):
+        setup = _setup_of(WIDE, SAMPLE)
+        trained_stack(context, setup.job(context, context.seed), setup.competitive)
+
+
+def _measure(context: Context, method: str, dataset: str, setup: Setup, seeds: list[int]) -> None:
+    row, setup = CONTROLS.get(method, Row()), _setup_of(method, setup)
     readout, protocol = setup.readout, setup.protocol
     if row.converged:
         ending = "a converged read-out with its penalty chosen on held-out training data"

@@ -20,6 +20,15 @@ import os, time
 while not (context.out / "{name}.json").exists():
     time.sleep(0.02)
 """
+AHEAD = """
+from dataclasses import replace
+
+def ahead(context):
+    (context.out / "ahead.json").touch()
+    raise InputError("this fails no experiment")
+
+EXPERIMENT = replace(EXPERIMENT, ahead=ahead)
+"""
 
 
 def run(lab):
@@ -50,6 +59,14 @@ def test_a_killed_second_process_fails_only_its_experiment(lab):
     assert result.returncode == 1 and "(failed: core_c)" in result.stdout
     assert "core_c: its process was killed" in result.stderr
     assert lab.measured("poster_b")
+
+
+def test_the_second_process_trains_ahead(lab):
+    lab.add("poster_a", AWAITING.format(name="ahead") + "record(1)")
+    lab.add("poster_b", "record(2)")
+    with (lab.modules / "poster_a.py").open("a") as module:
+        module.write(AHEAD)
+    assert run(lab).returncode == 0
 
 
 def test_ctrl_c_stops_both(lab):
