@@ -18,7 +18,8 @@ from convcp.baselines.networks import Settings
 from convcp.baselines.wiring import Wiring
 from convcp.functions.strided import Array, empty
 from convcp.kernels.cpu.memory import Pool, aligned_empty
-from convcp.training.storage import Arrays, prefixed, restore, under
+from convcp.training.graph import restore
+from convcp.training.storage import Arrays, prefixed, under
 
 
 class RuleStream(IntEnum):
