@@ -1,0 +1,1 @@
+"""The cases of survey.py, and what measures them."""
