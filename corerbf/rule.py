@@ -12,6 +12,7 @@ from numba import njit
 
 # exp(-40) is under the rounding error of the best unit's response.
 NEGLIGIBLE_EXPONENT = -40.0
+LINE = 8  # values in a cache line
 
 
 class Settings(NamedTuple):
@@ -57,17 +58,33 @@ class Tally(NamedTuple):
         return self.winning_activity / np.maximum(self.wins, 1)
 
 
+@njit(cache=True)
+def aligned_rows(count: int, length: int) -> np.ndarray:
+    """Rows of at least that length which start on cache lines, so that no vector straddles two."""
+    pitch = -(-length // LINE) * LINE
+    raw = np.empty(count * pitch + LINE)
+    start = -(np.int64(raw.ctypes.data) // 8) % LINE
+    return raw[start : start + count * pitch].reshape(count, pitch)
+
+
+@njit(cache=True)
+def copy_row(source: np.ndarray, target: np.ndarray, length: int) -> None:
+    """A slice's assignment takes seconds to compile."""
+    for f in range(length):
+        target[f] = source[f]
+
+
 @njit(cache=True, fastmath={"reassoc", "contract"})
 def measure(x: np.ndarray, centers: np.ndarray, n_units: int, squared: np.ndarray) -> int:
     """Write each unit's squared distance from x, and return the nearest unit."""
-    nearest = 0
+    nearest, least = 0, math.inf
     for i in range(n_units):
         total = 0.0
         for f in range(len(x)):
             total += (x[f] - centers[i, f]) ** 2
         squared[i] = total
-        if total < squared[nearest]:
-            nearest = i
+        if total < least:
+            nearest, least = i, total
     return nearest
 
 
@@ -76,14 +93,16 @@ def respond(
     squared: np.ndarray, widths: np.ndarray, n_units: int, y: np.ndarray, relative: np.ndarray
 ) -> None:
     """Equation 9, as y = exp(-d²/2σ²). `relative` is y / max(y), also where y underflows."""
-    best = -math.inf
     for i in range(n_units):
         y[i] = -squared[i] / (2 * widths[i] ** 2)
+    best = -math.inf
+    for i in range(n_units):
         best = max(best, y[i])
     strongest = math.exp(best)
     for i in range(n_units):
         exponent = y[i] - best
         relative[i] = math.exp(exponent) if exponent > NEGLIGIBLE_EXPONENT else 0.0
+    for i in range(n_units):
         y[i] = relative[i] * strongest
 
 
@@ -161,19 +180,25 @@ def run_epoch(
     The layer's further rows are free for the refined rule to recruit. The first
     `len(labels)` patterns also train the output weights, which never act on the units.
     """
-    centers, widths, inertia, weights = layer
-    capacity = len(widths)
+    _, widths, inertia, weights = layer
+    capacity, n_features = layer.centers.shape
+    centers, x = aligned_rows(capacity, n_features), aligned_rows(1, n_features)[0, :n_features]
+    for i in range(n_units):
+        copy_row(layer.centers[i], centers[i], n_features)
     squared, y, relative = np.zeros(capacity), np.zeros(capacity), np.zeros(capacity)
     winning, everyone = np.zeros(capacity, np.bool_), np.ones(capacity, np.bool_)
+    gains, steps, winners = np.zeros(capacity), np.zeros(capacity), np.zeros(capacity, np.intp)
+    activity = tally.activity
     exact = math.isinf(settings.sharpness)
     least_width = 0.001 * settings.recruit_width
     total_inertia = 0.0
     for i in range(n_units):
         total_inertia += inertia[i]
 
+    # Each job has its own loop over the units, so that the compiler can vectorise it.
     for t in range(1, len(order) + 1):
         k = order[t - 1]
-        x = patterns[k]
+        copy_row(patterns[k], x, n_features)
         nearest = measure(x, centers, n_units, squared)
         tally.nearest[k] = nearest
         respond(squared, widths, n_units, y, relative)
@@ -181,15 +206,15 @@ def run_epoch(
             delta_rule(weights, bias, y, n_units, labels[k], settings.output_rate)
 
         z = 1.0 if exact else soft_maximum(y, relative, everyone, n_units, settings.sharpness)
-        n_winners, repetition_suppression = 0, 0.0
         for i in range(n_units):
-            tally.activity[i] += relative[i] / z
+            activity[i] += relative[i] / z
             winning[i] = y[i] >= settings.threshold  # equation 1
-            if settings.refined and i == nearest and y[i] >= settings.novelty:
-                winning[i] = True
+        if settings.refined and y[nearest] >= settings.novelty:
+            winning[nearest] = True
+        n_winners = 0
+        for i in range(n_units):
             if winning[i]:
-                predominance = tally.activity[i] / t  # equation 2
-                repetition_suppression += predominance * y[i]
+                winners[n_winners] = i
                 n_winners += 1
 
         if n_winners == 0:
@@ -201,32 +226,43 @@ def run_epoch(
                 n_units += 1
             else:
                 continue
-            for f in range(len(x)):
-                centers[recruit, f] = x[f]
+            copy_row(x, centers[recruit], n_features)
             widths[recruit] = settings.recruit_width
             tally.winning_activity[recruit] = tally.wins[recruit] = 1.0
             tally.nearest[k] = recruit
             continue
 
+        repetition_suppression = 0.0
+        for i in winners[:n_winners]:
+            predominance = activity[i] / t  # equation 2
+            repetition_suppression += predominance * y[i]
         repetition_suppression /= n_winners  # equation 4
         z = 1.0 if exact else soft_maximum(y, relative, winning, n_units, settings.sharpness)
         for i in range(n_units):
-            if winning[i]:
-                tally.winning_activity[i] += relative[i] / z if z > 0 else 1.0  # equation 7
-                tally.wins[i] += 1
-                gain = y[i] if settings.refined else winner_gain(y[i])
-            else:
-                gain = settings.suppression * loser_gain(y[i], repetition_suppression)
-            if gain == 0:
-                continue
-            if settings.refined:
-                # Running means, of the unit's wins and of all patterns: an epoch moves a
-                # unit as far with a hundred patterns as with a million.
-                step = gain / (inertia[i] + tally.wins[i] if winning[i] else total_inertia + t)
-            else:
-                step = settings.center_rate * gain / widths[i] ** 2  # equations 10, 12 and 14
-                growth = settings.width_rate * gain * squared[i] / widths[i] ** 3  # 11 and 13
-                widths[i] = max(widths[i] + growth, least_width)  # equation 15
-            for f in range(len(x)):
-                centers[i, f] += step * (x[f] - centers[i, f])
+            gains[i] = settings.suppression * loser_gain(y[i], repetition_suppression)
+        for i in winners[:n_winners]:
+            tally.winning_activity[i] += relative[i] / z if z > 0 else 1.0  # equation 7
+            tally.wins[i] += 1
+            gains[i] = y[i] if settings.refined else winner_gain(y[i])
+
+        if settings.refined:
+            # Running means, of the unit's wins and of all patterns: an epoch moves a
+            # unit as far with a hundred patterns as with a million.
+            for i in range(n_units):
+                steps[i] = gains[i] / (total_inertia + t)
+            for i in winners[:n_winners]:
+                steps[i] = gains[i] / (inertia[i] + tally.wins[i])
+        else:
+            for i in range(n_units):
+                steps[i] = settings.center_rate * gains[i] / widths[i] ** 2  # equations 10, 12, 14
+                growth = settings.width_rate * gains[i] * squared[i] / widths[i] ** 3  # 11 and 13
+                if gains[i] != 0:
+                    widths[i] = max(widths[i] + growth, least_width)  # equation 15
+        for i in range(n_units):
+            if gains[i] != 0:
+                step = steps[i]
+                for f in range(len(x)):
+                    centers[i, f] += step * (x[f] - centers[i, f])
+    for i in range(n_units):
+        copy_row(centers[i], layer.centers[i], n_features)
     return n_units
