@@ -4,11 +4,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from numba import njit
+
+from corerbf.distances import Targets, squared_distances
 
 ROWS_PER_CHUNK = 4096
+VALUES_PER_GROUP = 2**17
 RESOLUTION = 2.0**-20
 FARTHEST = 1e30
+
+
+@njit(cache=True, error_model="numpy", nogil=True)
+def _enter(X: np.ndarray, origin: np.ndarray, scale: float, patterns: np.ndarray) -> None:
+    if X.shape[1] != len(origin):
+        raise ValueError("the rows have another number of features than the frame")
+    for row in range(len(X)):
+        for f in range(len(origin)):
+            value = min(max((X[row, f] - origin[f]) / scale, -FARTHEST), FARTHEST)
+            # Adding 0.0 turns -0.0 into 0.0: rows are compared by their bytes.
+            patterns[row, f] = np.rint(value / RESOLUTION) * RESOLUTION + 0.0
 
 
 @dataclass(frozen=True)
@@ -23,7 +37,9 @@ class Frame:
 
     @classmethod
     def of(cls, X: np.ndarray) -> "Frame":
-        origin = np.array([np.median(column) for column in X.T], dtype=float)
+        origin = np.concatenate(
+            [np.median(part, axis=0) for part in _column_groups(X)], dtype=float
+        )
         # hypot, because the square of a far outlier can overflow.
         radii = np.concatenate([np.hypot.reduce(abs(X[rows] - origin), 1) for rows in chunks(X)])
         scale = np.median(radii[radii > 0]) if radii.any() else abs(origin).max() or 1.0
@@ -31,18 +47,18 @@ class Frame:
 
     def enter(self, X: np.ndarray) -> np.ndarray:
         """Rounded, so that ties fall the same way whatever the data's origin and unit."""
-        with np.errstate(over="ignore"):
-            patterns = np.subtract(X, self.origin, order="C")
-            patterns /= self.scale
-        patterns.clip(-FARTHEST, FARTHEST, out=patterns)
-        patterns /= RESOLUTION
-        patterns.round(out=patterns)
-        patterns *= RESOLUTION
-        patterns += 0.0  # turns -0.0 into 0.0: rows are compared by their bytes
+        rows = np.ascontiguousarray(X, float)
+        _enter(rows, self.origin, self.scale, patterns := np.empty(rows.shape))
         return patterns
 
     def leave(self, patterns: np.ndarray) -> np.ndarray:
         return patterns * self.scale + self.origin
+
+
+def _column_groups(X: np.ndarray) -> list[np.ndarray]:
+    """A median copies what it is given, and costs a call."""
+    step = max(1, VALUES_PER_GROUP // len(X))
+    return [X[:, start : start + step] for start in range(0, X.shape[1], step)]
 
 
 def chunks(X: np.ndarray) -> Iterator[slice]:
@@ -51,13 +67,13 @@ def chunks(X: np.ndarray) -> Iterator[slice]:
 
 def responses(X: np.ndarray, centers: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """Equation 9, as y = exp(-d²/2σ²), for each row and unit."""
-    exponents = cdist(X, centers, "sqeuclidean")
+    exponents = squared_distances(X, centers)
     exponents /= -2 * widths**2
     return np.exp(exponents, out=exponents)
 
 
 def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    return np.concatenate([cdist(X[rows], centers, "sqeuclidean").argmin(1) for rows in chunks(X)])
+    return np.concatenate([squared_distances(X[rows], centers).argmin(1) for rows in chunks(X)])
 
 
 def distinct_rows(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,11 +91,12 @@ def spread_seeds(X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndar
     scikit-learn's version expands the squares, and one far outlier drowns it in rounding.
     """
     X = X[rng.permutation(len(X))[: max(4096, 16 * count)]]
-    seeds, gaps = [0], cdist(X[:1], X, "sqeuclidean")[0]
+    to_rows = Targets(X)
+    seeds, gaps = [0], to_rows.squared_distances(X[:1])[0]
     while len(seeds) < count and gaps.any():
         odds, n_trials = (gaps, 6) if len(seeds) % 4 else (np.sign(gaps), 1)
         trials = rng.choice(len(X), n_trials, p=odds / odds.sum())
-        remaining = np.minimum(gaps, cdist(X[trials], X, "sqeuclidean"))
+        remaining = np.minimum(gaps, to_rows.squared_distances(X[trials]))
         best = remaining.sum(1).argmin()
         seeds.append(trials[best])
         gaps = remaining[best]
