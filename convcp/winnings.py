@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.sparse import csr_array
+from numba import njit
 
 from convcp.errors import InputError
 from convcp.kernels.cpu.stack import CpuStack
@@ -48,6 +47,23 @@ def _up_to(network: Network, layer: str) -> Network:
     )
 
 
+@njit(cache=True)
+def _add_fields(
+    x: np.ndarray, pictures: np.ndarray, corners: np.ndarray, filters: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add each winner's field to its filter's sum. Both have their channels last."""
+    (count, height, width, channels), (_, rows, columns, _) = x.shape, sums.shape
+    lines, totals = x.reshape(count, height, -1), sums.reshape(len(sums), rows, -1)
+    for win in range(len(filters)):
+        top, left = corners[win, 0], corners[win, 1]
+        start, end = max(0, -left), min(columns, width - left)
+        for row in range(max(0, -top), min(rows, height - top)):
+            line = lines[pictures[win], top + row, (left + start) * channels :]
+            total = totals[filters[win], row, start * channels :]
+            for i in range((end - start) * channels):
+                total[i] += line[i]
+
+
 def winnings(
     network: Network, weights: Arrays, layer: str, batches: Iterable[np.ndarray]
 ) -> Winnings:
@@ -57,22 +73,17 @@ def winnings(
     network = _up_to(network, layer)
     (branch,) = network.stages[-1].branches
     first, step, size = _field(network.stages[:-1], branch)
-    stack, wins, sums = None, np.zeros(branch.filters), np.zeros((branch.filters, 1))
+    stack, wins, sums = None, np.zeros(branch.filters), np.zeros((branch.filters, 1, 1, 1))
     for x in batches:
         picture = (x.shape[1], x.shape[2], x.shape[3])
         stack = stack or CpuStack(network, picture, by_layer(network, weights))
         _, height, width = network.shapes(picture)[-1]
-        margin = size + step
-        frame = np.pad(x, ((0, 0), (0, 0), *((each, each) for each in margin)))
-        top, left = margin + first
-        fields = sliding_window_view(frame, tuple(size), axis=(2, 3))
-        fields = fields[:, :, top :: step[0], left :: step[1]][:, :, :height, :width]
-        patches = fields.transpose(0, 2, 3, 1, 4, 5).reshape(len(x) * height * width, -1)
-
         pictures, features = stack.features(x).nonzero()
         filters, positions = np.divmod(features, height * width)
-        won = (np.ones(len(filters)), (filters, pictures * height * width + positions))
-        sums = sums + csr_array(won, (branch.filters, len(patches))) @ patches
+        corners = first + step * np.stack(np.divmod(positions, width), axis=1)
+        won = np.zeros((branch.filters, *size, picture[0]))
+        _add_fields(np.ascontiguousarray(x.transpose(0, 2, 3, 1)), pictures, corners, filters, won)
+        sums = sums + won
         wins += np.bincount(filters, minlength=branch.filters)
-    means = sums / np.maximum(wins, 1)[:, None]
-    return Winnings(wins, means.reshape(branch.filters, -1, *size))
+    means = sums / np.maximum(wins, 1)[:, None, None, None]
+    return Winnings(wins, means.transpose(0, 3, 1, 2))
