@@ -4,7 +4,11 @@
     python benchmarks/survey.py 'core.*' 'classifier.*.series' --size large --scale 10
 
 A yardstick is a peer that does the same job, or a limit; both are measured in the same run. The
-worst gap comes first. To add a feature, add a function with `@case` to a file in surveyed/.
+worst gap comes first, and ratios are bold above 1 for a peer and above 3 for a limit. "Cores" is
+CPU time over the clock's. "MB" is a command's peak, or how far other work raised this process's.
+
+The peers need `pip install '.[benchmark]'`. To add a feature, add a function with `@case` to a
+file in surveyed/.
 """
 
 import argparse
@@ -18,7 +22,7 @@ from pathlib import Path
 import numba
 from surveyed import chainer_api, commands, core, estimators, loading, tools  # noqa: F401
 from surveyed.cases import CASES
-from surveyed.inputs import SIZES, Inputs
+from surveyed.inputs import GREY_SETS, SIZES, Inputs
 from surveyed.limits import rates
 from surveyed.table import row_of, table
 from surveyed.timing import Timer
@@ -31,7 +35,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--list", action="store_true", help="print the cases' names")
     add("--size", choices=SIZES, help="(both)")
     add("--scale", type=float, default=1, help="a factor on the samples and the steps (1)")
-    add("--grey", default="fashion-mnist", help="grey pictures, as for -D (fashion-mnist)")
+    add(
+        "--grey",
+        choices=GREY_SETS,
+        default=GREY_SETS[0],
+        help=f"the grey pictures ({GREY_SETS[0]})",
+    )
     add("--photos", type=Path, help="a folder of colour pictures, as for -D (made from --grey)")
     add("--seconds", type=float, default=0.3, help="shorter work is repeated for so long (0.3)")
     add("--cpu-time", action="store_true", help="in place of the clock's, for a busy machine")

@@ -23,6 +23,7 @@ class Trial:
     peer: Iterable[Yardstick] = ()
     limit: Iterable[Yardstick] = ()
     detail: str = ""  # what the case's name and the input leave unsaid
+    label: str = ""  # of the input, if it is not the one that the case was given
     warm_up: Work | None = None  # for work in another process, whose compiling can't be seen
 
 

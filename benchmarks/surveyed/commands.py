@@ -29,7 +29,7 @@ def _words(data: Data, command: str, *flags: object) -> list[str]:
 def _trial(words: list[str], *peer: Yardstick, detail: str = "") -> Trial:
     warm = Yardstick("warm work", lambda: _here(words))
     whole = partial(python, "-m", "convcp", *words)
-    return Trial(whole, [START, *peer] if peer else [], [START, warm], detail, warm.work)
+    return Trial(whole, [START, *peer] if peer else [], [START, warm], detail, warm_up=warm.work)
 
 
 def _schedule(data: Data) -> tuple[str, int]:

@@ -12,6 +12,7 @@ from sklearn.datasets import make_blobs
 from convcp.datasets import load_samples
 
 SIZES = ("small", "large")
+GREY_SETS = ("fashion-mnist", "mnist", "mnist-sample")
 LEAST_SAMPLES, PHOTO_SIDE = 40, 64
 Labelled = tuple[np.ndarray, np.ndarray]
 

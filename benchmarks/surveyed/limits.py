@@ -25,7 +25,7 @@ def _multiply() -> None:
 
 def arithmetic(operations: float) -> Yardstick:
     """At the rate of one large float32 product, on all threads."""
-    name = f"{operations / 1e9:.3g} GFLOP"
+    name = f"{operations / 1e9:,.1f} GFLOP"
     return Yardstick(name, _multiply, operations / PRODUCT_OPERATIONS, _operands)
 
 

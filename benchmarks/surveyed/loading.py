@@ -72,4 +72,4 @@ def named(data: Data) -> Trial:
     def read() -> list[bytes]:
         return [(gzip.decompress if p.suffix == ".gz" else bytes)(p.read_bytes()) for p in paths]
 
-    return Trial(partial(load_samples, name), [Yardstick("gzip", read)], detail=name)
+    return Trial(partial(load_samples, name), [Yardstick("gzip", read)], label=name)

@@ -48,7 +48,7 @@ def _duration(seconds: float) -> str:
 def _compare(ours: Cost, parts: Iterable[Yardstick], timer: Timer, level: float) -> Comparison:
     if not (parts := list(parts)):
         return Comparison()
-    name = " + ".join(part.name for part in parts)
+    name = " + ".join(dict.fromkeys(part.name for part in parts))
     try:
         for part in parts:
             part.prepare()
@@ -64,7 +64,9 @@ def row_of(name: str, label: str, trial: Trial, timer: Timer) -> Row:
     ours = timer.cost(trial.ours)
     peer = _compare(ours, trial.peer, timer, 1)
     limit = _compare(ours, trial.limit, timer, NEAR_A_LIMIT)
-    return Row(name, ", ".join(filter(None, (label, trial.detail))), ours, peer, limit)
+    return Row(
+        name, ", ".join(filter(None, (trial.label or label, trial.detail))), ours, peer, limit
+    )
 
 
 def table(rows: Sequence[Row]) -> str:
