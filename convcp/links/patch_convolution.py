@@ -17,7 +17,8 @@ def cut_patches(x: Any, branch: Branch) -> Any:
     (top, left), (pad_y, pad_x) = branch.crop, branch.pad
     seen = x[:, :, top : x.shape[2] - top, left : x.shape[3] - left]
     mode = "edge" if branch.pad_with == "edge" else "constant"
-    frame = xp.pad(seen, ((0, 0), (0, 0), (pad_y, pad_y), (pad_x, pad_x)), mode)
+    margins = (0, 0), (0, 0), (pad_y, pad_y), (pad_x, pad_x)
+    frame = xp.pad(seen, margins, mode) if pad_y or pad_x else seen
     picture, channel, row, column = frame.strides
     return xp.lib.stride_tricks.as_strided(
         frame,
@@ -67,7 +68,10 @@ class PatchConvolution(Convolution2DCP):
         patches = self.normalised(patches)
         if self.branch.whitening is None:
             return patches
-        return (patches - self.mean) @ self.basis.T * self.gains
+        return self.whitened(patches - self.mean)
+
+    def whitened(self, centred: Any) -> Any:
+        return centred @ self.basis.T * self.gains
 
     def to_taps(self, components: Any) -> Any:
         return components if self.branch.whitening is None else components @ self.basis

@@ -1,17 +1,19 @@
 """The learners of a network whose stages learn in turn, from patches drawn at random."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import chainer
+import numba
 import numpy as np
 import scipy.linalg
-from scipy.sparse import csr_array
 
 import convcp.add_forward_grad  # noqa: F401
 from convcp.datasets.samples import Samples
 from convcp.datasets.scaling import Scale, Scaling
 from convcp.datasets.sources import Source
+from convcp.kernels.cpu.drawn import add_to_winners
 from convcp.kernels.cpu.fused_stack import FusedStack
 from convcp.links.patch_convolution import PatchConvolution
 from convcp.models.description import Network, Shape, winner_takes_all
@@ -33,11 +35,14 @@ def new_stack(network: Network, picture: Shape, seed: int) -> LayerwiseStack:
         return LayerwiseStack(network, picture[0])
 
 
-def _fit_whitening(link: PatchConvolution, patches: np.ndarray) -> None:
-    """Principal components of normalised patches, scaled to a mean square of 1 once whitened."""
+def _fit_whitening(link: PatchConvolution, patches: np.ndarray) -> np.ndarray:
+    """Principal components of normalised patches, scaled to a mean square of 1 once whitened.
+
+    Gives the patches' components, and overwrites the patches, which are most of a fit's memory.
+    """
     assert link.branch.whitening is not None
     mean = patches.mean(axis=0, dtype=np.float64).astype(np.float32)
-    centred = patches - mean
+    centred = np.subtract(patches, mean, out=patches)
     covariance = (centred.T @ centred).astype(np.float64) / len(patches)
     taps = len(covariance)
     leading = (taps - link.n_components, taps - 1)
@@ -47,6 +52,7 @@ def _fit_whitening(link: PatchConvolution, patches: np.ndarray) -> None:
     gains = 1 / np.sqrt(variances + floor)
     gains /= np.sqrt(np.mean(variances * gains**2)) or 1.0
     link.mean[...], link.basis[...], link.gains[...] = mean, basis.T, gains
+    return link.whitened(centred)
 
 
 class GraphLearner(Learner):
@@ -81,21 +87,25 @@ class GraphLearner(Learner):
         rng = np.random.default_rng([batches.seed, Stream.START, stage])
         count = min(recipe.sample_pictures, len(batches.samples))
         branches = self.network.stages[stage].branches
-        drawn: list[list[np.ndarray]] = [[] for _ in branches]
-        for x in random_batches(batches.samples, count, batches.size, rng):
-            maps, share = self._stage_input(stage, x), -(-recipe.sample_patches * len(x) // count)
-            for branch, parts in zip(branches, drawn, strict=True):
-                parts.append(draw_patches(maps, branch, share, rng))
+        sizes = [min(batches.size, count - first) for first in range(0, count, batches.size)]
+        ends = np.cumsum([-(-recipe.sample_patches * size // count) for size in sizes])
+        drawn = [np.empty((ends[-1], self.stack[b.name].W[0].size), np.float32) for b in branches]
+        pictures = random_batches(batches.samples, count, batches.size, rng)
+        for x, first, end in zip(pictures, [0, *ends], ends, strict=False):
+            maps = self._stage_input(stage, x)
+            for branch, patches in zip(branches, drawn, strict=True):
+                patches[first:end] = draw_patches(maps, branch, end - first, rng)
         for branch in branches:
-            link, patches = self.stack[branch.name].to_device(HOST), np.concatenate(drawn.pop(0))
+            link, patches = self.stack[branch.name].to_device(HOST), drawn.pop(0)
             if branch.contrast is not None:
                 link.contrast_floor[...] = branch.contrast * patches.var(dtype=np.float64) or 1.0
+            patches = link.normalised(patches)
             if branch.whitening is not None:
-                _fit_whitening(link, link.normalised(patches))
+                patches = _fit_whitening(link, patches)
             W = link.filter_components()  # random, but now within the components that are kept
             if course.start == "data":
                 some = rng.permutation(len(patches))[: 4 * CANDIDATES * branch.filters]
-                candidates = link.components(patches[some])
+                candidates = patches[some]
                 chosen = choose_distinct(candidates, branch.filters, rng)
                 W[: len(chosen)] = candidates[chosen]
             link.W.array[...] = link.to_taps(W).reshape(link.W.shape)
@@ -186,16 +196,18 @@ class KernelLearner(GraphLearner):
             return super()._compete(link, patches, course, step)
         assert link.b is not None
         W, b, rate = link.filter_components(), link.b.array, course.optimizer.rate
-        sums, wins = np.zeros_like(W), np.zeros(len(W))
-        for part in np.array_split(patches, len(patches) // 256):
-            components = link.components(part)
-            scores = components @ W.T
-            scores += b  # `winner_takes_all`, without its second array of scores
-            patch, winner = np.divmod(np.flatnonzero(scores == scores.max(axis=1)[:, None]), len(W))
-            ones = np.ones(len(patch), np.float32)
-            learners = csr_array((ones, (winner, patch)), (len(W), len(part)))
-            sums += learners @ components
-            wins += np.bincount(winner, minlength=len(W))
+
+        def won(part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            components, sums, wins = link.components(part), np.zeros_like(W), np.zeros(len(W))
+            add_to_winners(components @ W.T, b, components, sums, wins)
+            return sums, wins
+
+        with ThreadPoolExecutor(numba.get_num_threads()) as pool:
+            parts = pool.map(won, np.array_split(patches, len(patches) // 256))
+            sums, wins = np.zeros_like(W), np.zeros(len(W))
+            for more_sums, more_wins in parts:  # in order, whatever the number of threads
+                sums += more_sums
+                wins += more_wins
         link.W.array += rate * course.rho * link.to_taps(sums).reshape(link.W.shape)
         b += rate * link.cf * (1 / len(W) - wins / wins.sum())
 

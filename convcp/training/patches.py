@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from convcp.datasets.samples import Samples
+from convcp.kernels.cpu.drawn import gather
 from convcp.kernels.cpu.stack import CpuStack, Weights
 from convcp.models.description import Branch, Network
 from convcp.training.sampling import Stream
@@ -33,8 +34,10 @@ def draw_patches(x: Any, branch: Branch, count: int, rng: np.random.Generator) -
     """`count` of the patches that the branch sees in x, with replacement, as (patch, tap)."""
     from convcp.links.patch_convolution import cut_patches  # brings Chainer
 
-    patches = cut_patches(x, branch)
-    return patches[tuple(rng.integers(n, size=count) for n in patches.shape[:3])].reshape(count, -1)
+    view = cut_patches(x, branch)
+    places = np.array([rng.integers(n, size=count) for n in view.shape[:3]])
+    gather(view, places, patches := np.empty((count, *view.shape[3:]), view.dtype))
+    return patches.reshape(count, -1)
 
 
 def choose_distinct(patches: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
