@@ -1,7 +1,7 @@
 """A frozen stack's features: computed batch by batch, or once where they fit in memory."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Features:
     label: str = "features"
     mirrored: bool = False  # averaged with the mirror image's, and so blind to left and right
     kept: csr_array | None = None
+    known: Mapping[int, np.ndarray] = field(default_factory=dict)  # dense, by the sample's row
 
     @property
     def samples_at_once(self) -> int:
@@ -62,7 +63,15 @@ class Features:
 
     def at(self, number: int) -> Iterator[tuple[Any, np.ndarray]]:
         """That batch with its samples' rows, unless all its pictures are skipped."""
-        x, rows = self.samples.read_from(number * self.samples_at_once, self.samples_at_once)
+        first = number * self.samples_at_once
+        if self.known:
+            own = range(first, min(first + self.samples_at_once, len(self.samples)))
+            missing = np.array([row for row in own if row not in self.known])
+            new = iter(dense(self.of(self.samples.batch(missing))) if len(missing) else ())
+            found = [self.known[row] if row in self.known else next(new) for row in own]
+            yield np.stack(found), np.array(own)
+            return
+        x, rows = self.samples.read_from(first, self.samples_at_once)
         if len(rows):
             yield self.of(x), rows
 

@@ -63,8 +63,8 @@ class MarginReadout(LinearReadout):
         """In float64, so that how BLAS splits a batch doesn't show."""
         return margin.scores(dense(features).astype(np.float64), self._W, self._b)
 
-    def _mirroring_losses(self, features: Features) -> dict[str, float]:
-        """The leave-one-out loss without and with mirror images, on some training pictures."""
+    def _both_ways(self, features: Features) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Some training pictures' rows, and their features without and with mirror images."""
         samples = features.samples
         order = shuffle(len(samples), self._seed, Stream.HELD_OUT)
         chosen = np.sort(order[: self._recipe.mirror_pictures])
@@ -72,20 +72,21 @@ class MarginReadout(LinearReadout):
         pairs = [features.both_ways(samples.batch(rows)) for rows in parts]
         plain, turned = (np.concatenate([*map(dense, way)]) for way in zip(*pairs, strict=True))
         del pairs
-        return {
-            "plain": margin.leave_one_out_loss(plain, samples.labels[chosen]),
-            "mirrored": margin.leave_one_out_loss((plain + turned) / 2, samples.labels[chosen]),
-        }
+        return chosen, {"plain": plain, "mirrored": (plain + turned) / 2}
 
-    def _decide_on_mirroring(self, features: Features, loop: Loop) -> Record:
+    def _decide_on_mirroring(self, features: Features, loop: Loop) -> tuple[Features, Record]:
+        """The features that it computes are not computed again."""
         samples, self.mirrored = features.samples, False
         if samples.scaling.layout.kind != "pictures" or len(np.unique(samples.labels)) < 2:
-            return {}
-        losses = self._mirroring_losses(features)
+            return features, {}
+        chosen, ways = self._both_ways(features)
+        labels = samples.labels[chosen]
+        losses = {way: margin.leave_one_out_loss(x, labels) for way, x in ways.items()}
         self.mirrored = losses["mirrored"] < (1 - self._recipe.mirror_gain) * losses["plain"]
         verdict = "help" if self.mirrored else "do not help"
         loop.output.say(f"On held-out training pictures, mirror images {verdict}.")
-        return {"leave_one_out_losses": losses}
+        known = dict(zip(chosen, ways["mirrored" if self.mirrored else "plain"], strict=True))
+        return replace(features, known=known), {"leave_one_out_losses": losses}
 
     def fit(self, features: Features, loop: Loop, every: Sequence[Every] = ()) -> Record:
         """A read-out that has learned before learns these samples as well."""
@@ -98,7 +99,9 @@ class MarginReadout(LinearReadout):
         )
         stored = loop.scratch.stat().st_size // 4 if loop.scratch and loop.scratch.exists() else 0
         require_disk(len(labels) * width - stored, loop.scratch and loop.scratch.parent)
-        results = self._decide_on_mirroring(features, loop) if self.mirrored is None else {}
+        results: Record = {}
+        if self.mirrored is None:
+            features, results = self._decide_on_mirroring(features, loop)
         features = replace(features, mirrored=bool(self.mirrored))
         with closing(DenseTable("rows", width, loop.scratch)) as table:
             if len(earlier.rows):
