@@ -102,10 +102,10 @@ def _read(path: Path, size: Size, as_grey: bool) -> tuple[np.ndarray, bool]:
     if holds_floats and not np.isfinite(whole).all():
         cause = f"{path} contains NaN or infinity"
         raise UnreadablePicture(cause, "remove it, or fill in those values")
-    pixels = np.asarray(ImageOps.fit(image, size[::-1]))
+    pixels = whole if image.size == size[::-1] else np.asarray(ImageOps.fit(image, size[::-1]))
     if image.mode == "F":  # resampling overshoots at edges
         pixels = pixels.clip(whole.min(), whole.max())
-    pixels = np.atleast_3d(pixels).transpose(2, 0, 1)
+    pixels = np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))  # to compare quickly
     return pixels[:1] if (pixels == pixels[:1]).all() else pixels, holds_floats
 
 
@@ -138,8 +138,11 @@ def read_pictures(paths: Sequence[Path], size: Size, channels: int | None = None
     values = len(paths) * (channels or 3) * size[0] * size[1]
     require_memory(2 * values, purpose, "choose a smaller --size, or fewer pictures")
     pool = ThreadPoolExecutor(4)
+    step = min(32, len(paths) // 64 + 1)  # a task costs as much as a small picture
+    tasks = (paths[start : start + step] for start in range(0, len(paths), step))
     try:
-        pictures = _on_one_scale(list(pool.map(lambda p: _read(p, size, channels == 1), paths)))
+        read = pool.map(lambda some: [_read(path, size, channels == 1) for path in some], tasks)
+        pictures = _on_one_scale([picture for some in read for picture in some])
     finally:
         pool.shutdown(cancel_futures=True)
     shape = (channels or max(map(len, pictures)), *size)
