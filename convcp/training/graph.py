@@ -84,6 +84,8 @@ def require_graph_memory(
     if compute.gpu >= 0:
         return
     was_tracing = tracemalloc.is_tracing()
+    with chainer.using_config("train", False):
+        forward(np.zeros((1, *picture), np.float32))  # kernels compile far slower while traced
     peaks = []
     tracemalloc.start()
     for count in (1, 2):

@@ -6,6 +6,7 @@ import chainer
 import chainer.functions as F
 import numpy as np
 
+from convcp.kernels.cpu.memory import Pool
 from convcp.training.batches import TrainingBatches
 from convcp.training.descent import Descent
 from convcp.training.features import Features, dense
@@ -37,7 +38,7 @@ class GraphDescent(Descent):
         self.name, self.lesson, self._shape = name, lesson, shape
         self._device, self._batch = compute.device, compute.batch
         self._chain = chain.to_device(self._device)
-        self._optimizer = lesson.schedule.optimizer.build(chain)
+        self._optimizer, self._pool = lesson.schedule.optimizer.build(chain), Pool()
 
     def _forward(self, inputs: Any) -> chainer.Variable:
         return self._chain(inputs.reshape(-1, *self._shape))
@@ -48,7 +49,7 @@ class GraphDescent(Descent):
         if self.lesson.schedule.later_rates:
             self._optimizer.lr = self.lesson.schedule.rate_at(number)
         dropout = seeded(self.lesson.seed, Stream.DROPOUT, number, self._device.xp)
-        with chainer.using_device(self._device), dropout:
+        with chainer.using_device(self._device), dropout, self._pool.in_use():
             loss = graph_loss(self._forward(x), labels, self.lesson.mse)
             self._chain.cleargrads()
             loss.backward()

@@ -75,7 +75,9 @@ def learner_for(
             return layerwise.KernelLearner(stack, picture)
         return layerwise.GraphLearner(stack, picture, compute.device)
 
-    obstacle = None if is_plain else "optimizers other than SGD without weight decay"
+    obstacle = None
+    if compute.gpu >= 0 and not is_plain:
+        obstacle = "optimizers other than SGD without weight decay on a GPU"
     if optimizer and network and any(b.rule is not winner_takes_all for b in network.branches):
         obstacle = "other rules than the poster's"
     if not uses_kernels(model, compute, obstacle):
@@ -97,5 +99,8 @@ def learner_for(
 
         kind, working_memory = cuda.CudaStack, cuda.working_memory
     size = working_memory(network, picture, batch, winner_ratio)
+    size += 0 if is_plain else 4 * sum(array.nbytes for array in weights.values())  # the moments
     require_memory(size, purpose, SMALLER_BATCH, compute.gpu)
-    return PosterKernels(kind, network, picture, weights, winner_ratio, compute.gpu)
+    return PosterKernels(
+        kind, network, picture, weights, winner_ratio, optimizer or Optimizer(), compute.gpu
+    )

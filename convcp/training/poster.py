@@ -1,5 +1,6 @@
 """Learning in all layers at once, from whole pictures, and the learner that does so on kernels."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from convcp.devices import using_gpu
+from convcp.kernels.cpu.optimizers import ADADELTA, ADAM, MOMENTUM, SGD, Descent
 from convcp.models.description import Network, Shape
 from convcp.training.learner import Course, Learner
 from convcp.training.patches import by_layer, start_from_data
+from convcp.training.settings import Optimizer
 from convcp.training.storage import Arrays, prefixed, under
 
 
@@ -52,8 +55,21 @@ class AllAtOnce(Learner):
         self._load(under("stack", state))
 
 
+def _descent(optimizer: Optimizer, step: int) -> Descent:
+    """With Chainer's defaults, which `Optimizer.build` leaves. Steps count from 1."""
+    rate, decay = float(optimizer.rate), float(optimizer.weight_decay)
+    if optimizer.kind == "adam":
+        return Descent(
+            ADAM, rate * math.sqrt(1 - 0.999**step) / (1 - 0.9**step), 0.1, 0.001, 1e-8, decay
+        )
+    if optimizer.kind == "adadelta":
+        return Descent(ADADELTA, rate, 0.05, 0.0, 1e-6, decay)
+    kind = MOMENTUM if optimizer.kind == "momentum" else SGD
+    return Descent(kind, rate, 1.0 - optimizer.momentum, weight_decay=decay)
+
+
 class PosterKernels(AllAtOnce):
-    """The poster's rule under plain SGD. `kind` is `CpuStack` or `CudaStack`."""
+    """The poster's rule. `kind` is `CpuStack`, or `CudaStack`, which has only plain SGD."""
 
     name = "kernels"
 
@@ -64,19 +80,40 @@ class PosterKernels(AllAtOnce):
         picture: Shape,
         weights: Arrays,
         winner_ratio: float = 0.0,
+        optimizer: Optimizer = Optimizer(),
         gpu: int = -1,
     ) -> None:
         super().__init__(network, winner_ratio)
-        self._gpu = gpu
+        self._optimizer, self._gpu = optimizer, gpu
         self._new = lambda weights: kind(network, picture, by_layer(network, weights), winner_ratio)
         self._load(weights)
 
     def _load(self, weights: Arrays) -> None:
         with using_gpu(self._gpu):
-            self.kernels = self._new(weights)
+            self.kernels, self._steps = self._new(weights), 0
 
     def _learn(self, x: np.ndarray, course: Course, number: int, join: Any) -> None:
-        self.kernels.step(x, course.optimizer.rate, course.rho, join)
+        self._steps += 1
+        is_plain = self._optimizer.is_plain_sgd
+        rate = course.optimizer.rate if is_plain else _descent(self._optimizer, self._steps)
+        self.kernels.step(x, rate, course.rho, join)
+
+    def _moments(self) -> Arrays:
+        kind = _descent(self._optimizer, 1).kind
+        return {} if kind == SGD else prefixed("optimizer", self.kernels.moments(kind))
+
+    def state(self) -> Arrays:
+        """As the graph has it, so that a run can move between the two."""
+        moments = self._moments()
+        owners = {"optimizer", *(path.rpartition("/")[0] for path in moments)} if moments else ()
+        steps = {f"{owner}/t": np.array(self._steps) for owner in sorted(owners)}
+        return super().state() | {path: array.copy() for path, array in moments.items()} | steps
+
+    def restore(self, state: Arrays) -> None:
+        super().restore(state)
+        self._steps = int(state.get("optimizer/t", 0))
+        for path, array in self._moments().items():
+            array[...] = state.get(path, 0)
 
     def features(self, x: np.ndarray) -> csr_array:
         return self.kernels.features(x)

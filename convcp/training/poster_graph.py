@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import convcp.add_forward_grad  # noqa: F401
+from convcp.kernels.cpu.memory import Pool
 from convcp.models.description import DECAY, Network
 from convcp.training.graph import HOST, arrays_of, only_forward, restore
 from convcp.training.learner import Course
@@ -31,11 +32,12 @@ class PosterGraph(AllAtOnce):
     ) -> None:
         super().__init__(network, winner_ratio)
         self._stack, self._device = stack.to_device(device), device
-        self._optimizer = optimizer.build(stack)
+        self._optimizer, self._pool = optimizer.build(stack), Pool()
 
     def _learn(self, x: np.ndarray, course: Course, number: int, join: Any) -> None:
+        # A model file's stack may have dropout.
         dropout = seeded(course.batches.seed, Stream.DROPOUT, number, self._device.xp)
-        with chainer.using_device(self._device), dropout:  # a model file's stack may have it
+        with chainer.using_device(self._device), dropout, self._pool.in_use():
             y = self._stack(self._device.send(x), wr=self._winner_ratio)
             self._stack.cleargrads()
             y.forward_grad(course.rho, DECAY, number, join)

@@ -69,7 +69,9 @@ def pretrain(
     if ranks and ranks.rank:
         compete(learner, course, ranks.follower(settings))
         return {}
-    with Run(output, RECORD_FILE, settings, [STACK_FILE], [Skipped(job.data)]) as run:
+    # The poster's learners share their checkpoints, and the device may decide which one it is.
+    unasked = [] if job.backend or model.is_layerwise else ["backend"]
+    with Run(output, RECORD_FILE, settings, [STACK_FILE], [Skipped(job.data)], unasked) as run:
         if run.finished:
             lead(course.iterations)
             return run.finished

@@ -149,7 +149,7 @@ class Run(Loop):
     """Holds the folder for one command. `finished` is the record of the same run, if it is done.
 
     `products` are the files that the run will write beside its record. What stands `beside` the
-    phases is in each of their checkpoints.
+    phases is in each of their checkpoints. A run that differs only in the `unasked` settings is the same.
     """
 
     scratch: Path
@@ -161,6 +161,7 @@ class Run(Loop):
         settings: Mapping[str, Any],
         products: Sequence[str],
         beside: Sequence[Resumable] = (),
+        unasked: Sequence[str] = (),
     ) -> None:
         self.output = output
         self.settings = json.loads(json.dumps(settings))
@@ -172,7 +173,7 @@ class Run(Loop):
         self._lock = FileLock(output.folder / f".{record}.lock", timeout=0)
         self._stored: dict[str | None, tuple[Arrays, int | None]] = {}  # by phase; None if complete
         self._phases: dict[str, Sequence[Resumable]] = {}
-        self._beside, self._is_replacing = beside, False
+        self._beside, self._unasked, self._is_replacing = beside, unasked, False
         self._started = self._next_save = time.perf_counter()
 
     def __enter__(self) -> "Run":
@@ -195,6 +196,9 @@ class Run(Loop):
             self.scratch.unlink(missing_ok=True)
         self._held.close()
 
+    def _differences(self, others: Mapping[str, Any]) -> list[str]:
+        return [key for key in differences(self.settings, others) if key not in self._unasked]
+
     def _inspect(self) -> None:
         for path in (self._checkpoint, *self._products):  # what a kill left half written
             for partial in path.parent.glob(f".{path.name}.*.partial"):
@@ -202,7 +206,7 @@ class Run(Loop):
 
         if self._checkpoint.exists():
             state, notes = read_arrays(self._checkpoint, "delete it to start the run again")
-            if not differences(self.settings, notes.get("settings", {})):
+            if not self._differences(notes.get("settings", {})):
                 for label in notes.get("earlier", ()):
                     self._stored[label] = under(f"_{label}", state), None
                 own = {path: array for path, array in state.items() if not path.startswith("_")}
@@ -215,7 +219,7 @@ class Run(Loop):
             self._is_replacing = True
         elif self._record.exists():
             record = self._read_record()
-            if differences(self.settings, record.get("settings", {})):
+            if self._differences(record.get("settings", {})):
                 self._refuse("a finished run", record.get("settings", {}))
             elif not self.output.redo and all(path.exists() for path in self._products):
                 self.output.say(
@@ -237,7 +241,7 @@ class Run(Loop):
 
     def _refuse(self, occupant: str, settings: Mapping[str, Any]) -> None:
         if not self.output.overwrite:
-            changed = differences(self.settings, settings)
+            changed = self._differences(settings)
             changed = ["command"] if "command" in changed else changed
             difference = f" that differs in {', '.join(changed)}" if settings else ""
             raise InputError(

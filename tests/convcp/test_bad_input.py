@@ -65,7 +65,6 @@ def bad_files(convcp, monkeypatch):
         (f"pretrain {JOB} -D tiny.npz -M own.py", "large enough"),
         (f"pretrain {JOB} -D minst", "minst"),
         (f"pretrain {JOB} -g 0", "CuPy"),
-        (f"pretrain {JOB} -a --backend kernels", "optimizers other than SGD"),
         (f"pretrain {JOB} -B 900000000", "GB of memory"),
         (f"pretrain {JOB} -B 900000000 --backend graph", "GB of memory"),
         (f"pretrain {JOB} -C 1 -K __import__", "choose one of model.conv1s"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convcp.kernels.cpu.simd import kernel
+from convcp.kernels.cpu.compiling import kernel
 
 STRIPES = 64  # running maxima; a single one would not vectorise
 
