@@ -1,33 +1,62 @@
-"""Time a competitive step on the kernels, on dense PyTorch and on the Chainer graph.
+"""Time a training step on each path, beside PyTorch and the limit of the processor's arithmetic.
 
-    python benchmarks/cpu_step.py mnist_cp mnist
-    python benchmarks/cpu_step.py lenet_cp cifar10 --weights runs/model_fin.h5
+    python benchmarks/cpu_step.py
+    python benchmarks/cpu_step.py 'lenet_cp*' --late runs/model_fin.h5
 
-All start from the same weights and take turns on the same batches, so that a busy machine slows
-them alike. Each figure is the median over the rounds.
+Each path takes turns with its rival on the same batches, so that a busy machine slows them alike,
+and each figure is the median over the rounds. A limit is the time of the step's multiplications at
+the rate of one large float32 product. For the kernels it counts only inputs that aren't zero, and
+the second stage at the rate of byte products.
 """
 
 import argparse
+import math
 import time
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from functools import cache, partial
 from pathlib import Path
 
 import numba
 import numpy as np
-from torch_step import TorchStack
-from turns import Step, report, train_beforehand
+from tabulate import tabulate
+from torch_step import TorchStack, baseline_step
+from turns import Prepared, Step, train_beforehand
 
+from convcp import baselines
 from convcp.datasets import load_dataset
-from convcp.kernels.cpu.simd import LANES
-from convcp.models.model import load_model
-from convcp.training.settings import Compute, Job
+from convcp.kernels.cpu.simd import FEATURES, LANES
+from convcp.kernels.cpu.stack import CpuStack
+from convcp.models.backpropagation import BASELINES
+from convcp.models.model import HIDDEN_UNITS, load_model
+from convcp.training.features import Features
+from convcp.training.patches import by_layer
+from convcp.training.readouts import Lesson
+from convcp.training.sampling import Stream, one_blas_thread
+from convcp.training.settings import BATCH, Compute, Job, Optimizer
+from convcp.training.trained import Trained
 
 TURN_SECONDS = 0.5
 BATCHES = 20  # that a turn goes round
+BYTE_GAIN = 4 if "vnni" in FEATURES else 4 / 3 if LANES > 4 else 1  # over float products
+DATA = {"lenet_cp": "cifar10", "lenet": "cifar10", "mnist_cp": "mnist", "mnist": "mnist"}
+
+dataset = cache(load_dataset)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Each turn starts anew, or the faster side would be timed much later in training."""
+
+    ours: Callable[[], Step]
+    torch: Callable[[], Step] | None
+    products: float  # multiply-adds, in floats or as many as take as long
 
 
 def turn(step: Step) -> float:
     """Seconds per step, after one that refills the caches."""
+    time.sleep(0.2)  # until the last turn's threads have stopped spinning
     step(0)
     count, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < TURN_SECONDS:
@@ -36,53 +65,147 @@ def turn(step: Step) -> float:
     return elapsed / count
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("model")
-    parser.add_argument("data")
-    parser.add_argument("--iterations", type=int, default=200, help="of training beforehand")
-    parser.add_argument("--weights", type=Path, help="to start from")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--no-graph", action="store_true", help="it is the slowest by far")
-    options = parser.parse_args()
+def product_rate() -> float:
+    """Multiply-adds a second in the BLAS, on all its threads."""
+    square = np.ones((3072, 3072), np.float32)
+    out = np.empty_like(square)
+    return len(square) ** 3 / turn(lambda number: np.matmul(square, square, out=out))
 
-    job = Job(load_model(options.model), load_dataset(options.data))
-    data, threads = job.data, numba.get_num_threads()
 
-    start, training, course = train_beforehand(job, options.weights, options.iterations)
+def competitive(
+    name: str, iterations: int, weights: Path | None = None, ratio: float = 0.0,
+    optimizer: Optimizer = Optimizer(), backend: str = "kernels",
+) -> Contest:  # fmt: skip
+    """PyTorch always takes the default step: winner-takes-all and plain SGD."""
+    job = Job(load_model(name), dataset(DATA[name]), winner_ratio=ratio)
+    start, training, course = train_beforehand(job, weights, iterations, optimizer)
     batches = [course.batches.at(course.earlier + number)[0] for number in range(BATCHES)]
-
-    # A rival that computed something else would make the ratio meaningless.
-    training.step(course, 0)
-    (rival := TorchStack(start)).step(batches[0], course)
-    for name, W in rival.W.items():
-        after, before = training.weights()[f"{name}/W"], start.weights[f"{name}/W"]
-        assert np.linalg.norm(W.numpy() - after) < 0.1 * np.linalg.norm(after - before), name
-
-    def on_kernels(count: int) -> Step:
-        numba.set_num_threads(count)
-        return partial(start.learner(Compute(backend="kernels"), course.optimizer).step, course)
+    if not ratio and optimizer.is_plain_sgd:  # a rival that computed something else would be none
+        training.step(course, 0)
+        (rival := TorchStack(start)).step(batches[0], course)
+        for layer, W in rival.W.items():
+            after, before = training.weights()[f"{layer}/W"], start.weights[f"{layer}/W"]
+            assert np.linalg.norm(W.numpy() - after) < 0.1 * np.linalg.norm(after - before), layer
 
     def on_torch() -> Step:
         rival = TorchStack(start)
         return lambda number: rival.step(batches[number], course)
 
-    def on_graph() -> Step:
-        return partial(start.learner(Compute(backend="graph"), course.optimizer).step, course)
+    network, shapes = start.network, start.network.shapes(start.picture)
+    first, second = (
+        sum(
+            BATCH * math.prod(b.output_size(shape[1:])) * start.weights[f"{b.name}/W"].size
+            for b in stage.branches
+        )
+        for stage, shape in zip(network.stages, shapes, strict=False)
+    )
+    if backend == "kernels":
+        below = replace(network, stages=network.stages[:1])
+        maps = CpuStack(below, start.picture, by_layer(below, start.weights), ratio).features(
+            batches[0]
+        )
+        second *= maps.nnz / math.prod(maps.shape) / BYTE_GAIN
+    return Contest(
+        lambda: partial(start.learner(Compute(backend=backend), optimizer).step, course),
+        on_torch,
+        first + second,
+    )
 
-    # Each turn starts anew, or the fastest would be timed much later in training than the rest.
-    contenders = {
-        "kernels, 1 thread": lambda: on_kernels(1),
-        "kernels": lambda: on_kernels(threads),
-    }
-    contenders |= {"PyTorch": on_torch} | ({} if options.no_graph else {"graph": on_graph})
-    seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(options.rounds):
-        for name, prepare in contenders.items():
-            seconds[name].append(turn(prepare()))
 
-    print(f"{options.model} on {data.name}, batch 100, {threads} threads, {32 * LANES}-bit vectors")
-    report(seconds)
+def baseline(name: str) -> Contest:
+    job = Job(load_model(name), dataset(DATA[name]))
+    trained = Trained.start(job, None).with_readout(job.data.classes)
+    batches = Prepared(job.samples(), BATCH, 0, Stream.FINETUNING)
+    features = Features(None, job.samples(), BATCH)
+
+    def ours() -> Step:
+        return partial(trained.classifier(lesson=Lesson(frozen=False))[1].step, features, batches)
+
+    def on_torch() -> Step:
+        step = baseline_step(BASELINES[name], HIDDEN_UNITS, trained.picture)
+        return lambda number: step(*batches.at(number))
+
+    side, forward = trained.picture[1], []
+    for number, W in enumerate(
+        array for path, array in trained.readout.items() if path.endswith("W")
+    ):
+        side = side - 4 if W.ndim == 4 else 1
+        forward.append(BATCH * side**2 * W.size)
+        side //= 2 if number < 2 else 1
+    return Contest(ours, on_torch, 3 * sum(forward) - forward[0])
+
+
+def comparison(rule: str, network: str) -> Contest:
+    data = dataset(network)
+    learner = baselines.new_learner(rule, network, data)
+    batches = Prepared(data, baselines.BATCH, 0, Stream.FINETUNING)
+    sizes = [layer.W.size for layer in learner.layers]
+    # Each layer goes up and has a gradient. An error then goes down once. An inverse goes down
+    # three times and has a gradient, and its layer goes up once more.
+    inverses = [inverse.W.size for inverse in getattr(learner, "inverses", ())]
+    weights = 2 * sum(sizes) + (5 * sum(inverses) or sum(sizes[1:]))
+    return Contest(
+        lambda: lambda number: learner.step(*batches.at(number), number),
+        None,
+        baselines.BATCH * weights,
+    )
+
+
+def paths(iterations: int, late: Path | None) -> Iterator[tuple[str, Callable[[], Contest]]]:
+    lenet = partial(competitive, "lenet_cp", iterations)
+    yield "lenet_cp", lenet
+    if late:
+        yield "lenet_cp, late", partial(competitive, "lenet_cp", 0, late)
+    yield "mnist_cp", partial(competitive, "mnist_cp", iterations)
+    for ratio in (0.05, 0.5):
+        yield f"lenet_cp -w {ratio}", partial(lenet, ratio=ratio)
+    yield "lenet_cp, Adam", partial(lenet, optimizer=Optimizer("adam"))
+    yield "lenet_cp, momentum", partial(lenet, optimizer=Optimizer("momentum", momentum=0.9))
+    yield "lenet_cp, AdaDelta", partial(lenet, optimizer=Optimizer("adadelta"))
+    yield "lenet_cp, weight decay", partial(lenet, optimizer=Optimizer(weight_decay=5e-4))
+    for name in ("lenet_cp", "mnist_cp"):
+        yield f"{name}, graph", partial(competitive, name, iterations, backend="graph")
+    for name in ("lenet", "mnist"):
+        yield f"{name}, backpropagation", partial(baseline, name)
+    for rule, network in (
+        ("fa", "mnist"),
+        ("fa", "cifar10"),
+        ("dtp", "cifar10"),
+        ("sdtp", "cifar10"),
+    ):
+        yield f"{rule}, {network}", partial(comparison, rule, network)
+
+
+def measure(contest: Contest, rounds: int) -> list[str]:
+    ours, torch, limits = [], [], []
+    for _ in range(rounds):
+        limits.append(contest.products / product_rate())
+        torch.append(turn(contest.torch()) if contest.torch else math.nan)
+        with one_blas_thread():  # as in a run
+            ours.append(turn(contest.ours()))
+    figures = [1000 * np.median(ours), 1000 * np.median(torch), np.median(np.divide(torch, ours))]
+    figures += [1000 * np.median(limits), np.median(np.divide(ours, limits))]
+    return ["" if math.isnan(x) else f"{x:.3g}" if x < 1000 else f"{x:,.0f}" for x in figures]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("paths", nargs="*", default=["*"], help="names, with * for anything")
+    parser.add_argument("--iterations", type=int, default=200, help="of training beforehand")
+    parser.add_argument("--late", type=Path, help="lenet_cp's weights after the whole schedule")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+
+    print(
+        f"{numba.get_num_threads()} threads, {32 * LANES}-bit vectors, {2 * product_rate() / 1e9:.0f} GFLOP/s"
+    )
+    rows = [
+        [name, *measure(prepare(), options.rounds)]
+        for name, prepare in paths(options.iterations, options.late)
+        if any(fnmatch(name, pattern) for pattern in options.paths)
+    ]
+    headers = ["Path", "Ours, ms", "PyTorch, ms", "Times as fast", "Limit, ms", "Times the limit"]
+    print(tabulate(rows, headers, "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

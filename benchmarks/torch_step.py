@@ -1,10 +1,13 @@
-"""The competitive step in dense PyTorch, written to be as fast as that allows."""
+"""The competitive step and the baseline's in PyTorch, written to be as fast as that allows."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import nn
 
-from convcp.models.description import Branch
+from convcp.models.description import Branch, Shape
 from convcp.training.learner import Course
 from convcp.training.patches import by_layer
 from convcp.training.trained import Trained
@@ -58,3 +61,24 @@ class TorchStack:
         filters /= filters.norm(dim=1, keepdim=True)
         wins = torch.zeros_like(b).index_add_(0, learners, b.new_ones(1).expand(len(learners)))
         b += rate * branch.conscience * (1 / len(b) - wins / len(learners))
+
+
+def baseline_step(
+    widths: tuple[int, ...], hidden: int, picture: Shape
+) -> Callable[[np.ndarray, np.ndarray], None]:
+    """With channels last, and with pooling before ReLU."""
+    layers: list[nn.Module] = []
+    for number, width in enumerate(widths):
+        layers += [nn.LazyConv2d(width, 5), *[nn.MaxPool2d(2)] * (number < 2), nn.ReLU()]
+    dense = nn.Flatten(), nn.LazyLinear(hidden), nn.ReLU(), nn.Dropout(), nn.Linear(hidden, 10)
+    network = nn.Sequential(*layers, *dense)
+    network(torch.zeros(1, *picture))
+    optimizer = torch.optim.SGD(network.to(memory_format=torch.channels_last).parameters(), 0.01)
+
+    def step(x: np.ndarray, labels: np.ndarray) -> None:
+        scores = network(torch.as_tensor(x).to(memory_format=torch.channels_last))
+        optimizer.zero_grad()
+        F.cross_entropy(scores, torch.as_tensor(labels).long()).backward()
+        optimizer.step()
+
+    return step

@@ -11,7 +11,7 @@ from convcp.training.batches import TrainingBatches
 from convcp.training.learner import Course, Learner, compete
 from convcp.training.runs import Loop
 from convcp.training.sampling import Stream
-from convcp.training.settings import Job
+from convcp.training.settings import Job, Optimizer
 from convcp.training.trained import Trained
 
 Step = Callable[[int], object]  # on the batch of that number
@@ -24,12 +24,12 @@ class Prepared(TrainingBatches):
 
 
 def train_beforehand(
-    job: Job, weights: Path | None, iterations: int
+    job: Job, weights: Path | None, iterations: int, optimizer: Optimizer = Optimizer()
 ) -> tuple[Trained, Learner, Course]:
     """The stack after those iterations, the learner that made it, and the course from there on."""
     start = Trained.start(job, weights)
     drawing = job.samples(), job.batch, job.seed, Stream.PRETRAINING
-    course = Course(TrainingBatches(*drawing), iterations, job.model.recipe.rho, None)
+    course = Course(TrainingBatches(*drawing), iterations, job.model.recipe.rho, None, optimizer)
     learner = start.learner(job.compute, course.optimizer)
     compete(learner, course, Loop())
     onwards = replace(course, batches=Prepared(*drawing), earlier=iterations)

@@ -21,7 +21,6 @@ ACTIVATION, LEARNING = 0, 1
 
 SPARSE_PRODUCT_DENSITY = 0.3  # below this share of non-zero inputs, skipping zeros is faster
 _NO_INDEX = np.empty((0, 0), np.int32)
-_NO_MOMENTS = np.empty((0, 0, 0), np.float32)
 _NO_BITS = np.empty((0, 0, 0, 0), np.uint16)
 _NO_RESPONSES = np.empty((0, 0), np.float32)
 
@@ -53,7 +52,8 @@ class Layer:
         # The rule rescales every filter at each step, but only these would change without winning.
         self._unscaled = np.abs(np.linalg.norm(self.weights, axis=1) - 1) > 1e-5
 
-        self._moments = self._b_moments = _NO_MOMENTS
+        self._moments = np.empty((0, *padded), np.float32)
+        self._b_moments = np.empty((0, padded[0]), np.float32)
         self._fresh: str | None = None  # the table that is up to date, with its bounds
         columns = round_up(branch.filters, binary.WIDE_TILE)
         self._bounds = aligned_zeros((3, columns), np.float32)
@@ -238,10 +238,10 @@ class Layer:
         """Views of an optimizer's for W and b, in Chainer's shapes after a first axis of `count`."""
         if len(self._moments) != count:
             self._moments = aligned_zeros((count, *self.weights.shape), np.float32)
-            self._b_moments = aligned_zeros((count, 1, len(self.weights)), np.float32)
+            self._b_moments = aligned_zeros((count, len(self.weights)), np.float32)
         filters, shape = self.branch.filters, (*self.branch.kernel, self.geometry.channels)
         of_W = self._moments[:, :filters, : self.n_taps].reshape(count, filters, *shape)
-        return of_W.transpose(0, 1, 4, 2, 3), self._b_moments[:, 0, :filters]
+        return of_W.transpose(0, 1, 4, 2, 3), self._b_moments[:, :filters]
 
     def _move(self, pace: Pace) -> update.Move:
         optimizer, is_plain = pace.optimizer, pace.optimizer.is_plain
