@@ -4,6 +4,7 @@ Their results have Chainer's shape, (picture, channel, row, column), but lie in 
 channels last, where a patch is a few runs and a vector holds neighbouring channels.
 """
 
+import math
 from typing import Any
 
 import chainer
@@ -17,6 +18,7 @@ from convcp.kernels.cpu.memory import aligned_empty
 from convcp.models.description import Pair, Pooling
 
 _X, _W, _Y = range(3)
+FEW_WEIGHTS = 4096
 
 
 def channels_last(maps: np.ndarray) -> np.ndarray:
@@ -42,30 +44,47 @@ class Convolution(chainer.FunctionNode):
     def forward_cpu(self, inputs: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray]:
         # n is the picture, y and x a position, i and j the kernel's, c the channel and f the filter.
         self.retain_inputs((0, 1))
+        return ((self._by_x, self._by_W, self._by_y)[self.wanted](*inputs),)
+
+    def _patches_of(self, x: np.ndarray) -> np.ndarray:
+        if self.patches is None:
+            frames = padded(channels_last(x), 1, self.pad)
+            self.patches = patches_of(frames, 1, self.shapes[_W][2:], self.stride)
+        return self.patches
+
+    def _by_y(self, x: np.ndarray, W: np.ndarray) -> np.ndarray:
+        patches = self._patches_of(x)
+        y = aligned_empty((*patches.shape[:3], len(W)), x.dtype)
+        return _channels_first(einsum("nyxijc,fcij->nyxf", patches, W, y))
+
+    def _by_W(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        filters, channels, *kernel = self.shapes[_W]
+        # Few weights give threads too little to share, so then each picture is summed by itself.
+        parts = len(x) if math.prod(self.shapes[_W]) <= FEW_WEIGHTS and y[0, 0].size > 16 else 1
+        # Filters make the best vectors, but a dense layer's weights would take long to transpose.
+        if max(kernel) == 1:
+            W = aligned_empty((parts, filters, channels, *kernel), x.dtype)
+        else:
+            W = aligned_empty((parts, *kernel, channels, filters), x.dtype).transpose(0, 4, 3, 1, 2)
+        einsum("nyxijc,nyxf->nfcij", self._patches_of(x), channels_last(y), W)
+        return np.ascontiguousarray(W.sum(axis=0) if parts > 1 else W[0])
+
+    def _by_x(self, W: np.ndarray, y: np.ndarray) -> np.ndarray:
         pictures, channels, height, width = self.shapes[_X]
-        filters, _, *kernel = self.shapes[_W]
-        size, (top, left) = self.shapes[_Y][2:], self.pad
-        if self.wanted == _X:
-            W, y = channels_last(inputs[0]), channels_last(inputs[1])
-            frame = aligned_empty((pictures, height + 2 * top, width + 2 * left, channels), y.dtype)
+        (top, left), kernel, size = self.pad, W.shape[2:], y.shape[2:]
+        W, y = channels_last(W), channels_last(y)
+        frame = aligned_empty((pictures, height + 2 * top, width + 2 * left, channels), y.dtype)
+        inside = np.s_[:, top : top + height, left : left + width]
+        if self.stride == (1, 1) and height * width <= 2 * math.prod(size):
+            # Gathering is faster than scattering, unless most of what it gathers is padding.
+            around = patches_of(padded(y, 1, (kernel[0] - 1, kernel[1] - 1)), 1, kernel, (1, 1))
+            einsum("nyxijf,fijc->nyxc", around[inside], W[:, ::-1, ::-1], frame[inside])
+        else:
             frame.fill(0)
             patches = patches_of(frame, 1, kernel, self.stride)
             for some in apart(size, kernel, self.stride):
                 einsum("nyxf,fijc->nyxijc", y[:, *some], W, patches[:, *some], add=True)
-            return (_channels_first(frame[:, top : top + height, left : left + width]),)
-
-        patches = self.patches
-        if patches is None:
-            frames = padded(channels_last(inputs[0]), 1, self.pad)
-            patches = self.patches = patches_of(frames, 1, kernel, self.stride)
-        if self.wanted == _Y:
-            y = aligned_empty((pictures, *size, filters), np.float32)
-            return (_channels_first(einsum("nyxijc,fcij->nyxf", patches, inputs[1], y)),)
-        # Filters make the best vectors, but a dense layer's weights would take long to transpose.
-        W = aligned_empty((*kernel, channels, filters), np.float32).transpose(3, 2, 0, 1)
-        W = aligned_empty(W.shape, np.float32) if max(kernel) == 1 else W
-        einsum("nyxijc,nyxf->fcij", patches, channels_last(inputs[1]), W)
-        return (np.ascontiguousarray(W),)
+        return _channels_first(frame[inside])
 
     def backward(self, indexes: tuple[int, ...], gradients: tuple[Variable]) -> list[Variable]:
         parts, given = list(self.get_retained_inputs()), [i for i in range(3) if i != self.wanted]

@@ -4,7 +4,6 @@ import math
 import threading
 from functools import lru_cache
 
-import numba
 import numpy as np
 
 from convcp.kernels.cpu import products
@@ -22,6 +21,7 @@ from convcp.kernels.cpu.products import (
     WRITE,
     Product,
 )
+from convcp.kernels.cpu.threads import thread_count
 
 Layout = tuple[tuple[int, ...], tuple[int, ...]]  # shape, and strides in bytes
 Adam = tuple[Descent, np.ndarray, np.ndarray]  # with the two moments
@@ -31,6 +31,7 @@ PANEL = 1 << 16  # floats of b that stay in the L2 cache
 STREAM = 1 << 19  # floats
 FAR = 256  # floats between two terms of a
 
+_NO_STEP = Descent(SGD, 0.0)
 _local = threading.local()
 
 
@@ -143,13 +144,14 @@ def einsum(
 
     An axis of length 1 counts as absent. It is fastest where out's innermost axis is long.
     """
-    step, *moments = adam or (Descent(SGD, 0.0), out, out)
-    arrays = a, b, out, *moments
-    if any(x.dtype != np.float32 for x in arrays) or any(x.strides != out.strides for x in moments):
+    step, *moments = adam or (_NO_STEP,)
+    is_like_out = all(x.strides == out.strides and x.dtype == out.dtype for x in moments)
+    if not (a.dtype == b.dtype == out.dtype == np.float32 and is_like_out):
         raise ValueError("expected float32 arrays, and moments in the layout of their weights")
-    threads = numba.get_num_threads()
-    product, swaps = _plan(spec, tuple((x.shape, x.strides) for x in arrays[:3]), threads)
-    addresses = tuple(x.ctypes.data for x in ((b, a, out, *moments) if swaps else arrays))
+    threads = thread_count()
+    layouts = (a.shape, a.strides), (b.shape, b.strides), (out.shape, out.strides)
+    product, swaps = _plan(spec, layouts, threads)
+    addresses = [x.ctypes.data for x in (*((b, a) if swaps else (a, b)), out, *moments)]
     action = DESCEND if adam else ADD if add else WRITE
-    products.multiply(addresses, product, action, step, *_scratch(threads))
+    products.multiply((*addresses, 0, 0)[:5], product, action, step, *_scratch(threads))
     return out

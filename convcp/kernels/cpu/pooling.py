@@ -47,9 +47,9 @@ def unpool(
     """Pass each window's gradient to the first of its values that is its maximum."""
     _, height, width, channels = values.shape
     pictures, out_height, out_width, _ = maxima.shape
-    size = height * width * channels
+    size, overlaps = height * width * channels, window[0] > window[2] or window[1] > window[3]
     for picture in share(team, pictures):
-        for i in range(picture * size, (picture + 1) * size):
+        for i in range(picture * size, (picture + overlaps) * size):
             store(out, i, 0)
         for line in range(picture * out_height, (picture + 1) * out_height):
             top, origin = line % out_height * window[2], picture * height
@@ -65,5 +65,7 @@ def unpool(
                         for x in range(y * width + left, y * width + min(left + window[1], width)):
                             at = x * channels + channel
                             claimed = where_equal(load_some(values, at, some), best, unclaimed)
-                            store_some(out, at, load_some(out, at, some) + claimed, some)
                             unclaimed = unclaimed - claimed
+                            if overlaps:
+                                claimed = claimed + load_some(out, at, some)
+                            store_some(out, at, claimed, some)

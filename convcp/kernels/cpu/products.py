@@ -277,10 +277,8 @@ def multiply(
     row_tiles, column_tiles = -(-p.n_rows // p.tile_rows), -(-n_columns // p.tile_columns)
     for task in share(team, len(p.batch) * row_tiles * column_tiles):
         in_a, in_b, in_out = items(p.batch, task // (row_tiles * column_tiles) * 3, 3)
-        row, column = (
-            task % row_tiles * p.tile_rows,
-            task // row_tiles % column_tiles * p.tile_columns,
-        )
+        row = task // column_tiles % row_tiles * p.tile_rows
+        column = task % column_tiles * p.tile_columns
         at = 4 * in_out
         _multiply_tile(
             a + 4 * in_a, b + 4 * in_b, (out + at, means + at, squares + at), p,
