@@ -21,7 +21,6 @@ ACTIVATION, LEARNING = 0, 1
 
 SPARSE_PRODUCT_DENSITY = 0.3  # below this share of non-zero inputs, skipping zeros is faster
 _NO_INDEX = np.empty((0, 0), np.int32)
-_NO_BITS = np.empty((0, 0, 0, 0), np.uint16)
 _NO_RESPONSES = np.empty((0, 0), np.float32)
 
 
@@ -85,7 +84,7 @@ class Layer:
         tile = binary.WIDE_TILE if is_wide else binary.NARROW_TILE
         table, is_stale = self._table("bytes", self.weights.shape[1], tile, np.uint8)
         if is_stale:
-            update.fill_bytes(self.weights, table, self._bounds, self._rounded()[0])
+            update.fill_bytes(self.weights, table, self._bounds, self._rounded())
         return table
 
     def _float_table(self) -> np.ndarray:
@@ -150,8 +149,10 @@ class Layer:
 
         g, starts, entries = self.geometry, _NO_INDEX, _NO_INDEX
         # Either product gives the same result, so one picture is a good enough sample.
-        is_sparse = np.count_nonzero(frames[0]) < SPARSE_PRODUCT_DENSITY * frames[0].size
-        if is_sparse and table.shape[2] == COLUMNS:
+        if (
+            table.shape[2] == COLUMNS
+            and np.count_nonzero(frames[0]) < SPARSE_PRODUCT_DENSITY * frames[0].size
+        ):
             pictures, height, width, _ = frames.shape
             g = g._replace(height=height, width=width, top=0, left=0, crop_y=0, crop_x=0)
             starts = self._buffers.get("starts", (pictures, height * width + 1), np.int32)
@@ -186,23 +187,31 @@ class Layer:
             frames.shape, kernel
         )
 
-    def _bit_frames(self, maps: BinaryMaps) -> np.ndarray:
-        """With few channels, adding a cell's bits all at once beats visiting those that are on."""
-        g = self.geometry
-        if g.channels > 2 * GROUP or g.channels != GROUP * maps.bits.shape[3]:
-            return _NO_BITS
-        shape = (len(maps.starts), g.height - 2 * g.top, g.width - 2 * g.left, g.channels // GROUP)
-        bits = self._buffers.get("bits", shape, np.uint16)
-        seen = maps.bits[:, g.crop_y : g.height - g.crop_y, g.crop_x : g.width - g.crop_x]
-        top, left = self.branch.pad
-        bits[:, top : top + seen.shape[1], left : left + seen.shape[2]] = seen
-        return bits
+    def has_few_channels(self, maps: BinaryMaps) -> bool:
+        """Then adding a cell's bits all at once beats visiting those that are on."""
+        return GROUP * maps.bits.shape[3] == self.geometry.channels <= 2 * GROUP
+
+    def _count_patches(
+        self, maps: BinaryMaps, learners: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        g, (top, left) = self.geometry, self.branch.pad
+        cells = seen = maps.bits[:, g.crop_y : g.height - g.crop_y, g.crop_x : g.width - g.crop_x]
+        if top or left or not seen.flags.c_contiguous:
+            shape = len(seen), g.height - 2 * g.top, g.width - 2 * g.left, seen.shape[3]
+            cells = self._buffers.get("cells", shape, np.uint16)
+            cells[:, top : top + seen.shape[1], left : left + seen.shape[2]] = seen
+        shape = thread_count(), self.groups, GROUP, self.n_taps
+        sums, wins = self._buffers.get("counts", shape, np.float32), np.zeros(shape[:3], np.int64)
+        patch_sums.count_patches(cells, *self._places(cells), learners, sums, wins)
+        for others in sums[1:]:
+            sums[0] += others
+        return sums[0], wins.sum(axis=0)
 
     def learn_binary(self, maps: BinaryMaps, learners: np.ndarray, pace: Pace) -> None:
         shape = (thread_count(), GROUP, self.weights.shape[1])
         wins = np.zeros((self.groups, GROUP), np.int64)
         update.learn_binary(
-            maps.starts, maps.entries, self._bit_frames(maps), self.geometry, learners,
+            maps.starts, maps.entries, self.geometry, learners,
             self.weights, self._move(pace), self._byte_table(), self._bounds, wins,
             self._buffers.get("group sums", shape, np.float32),
             self._rounded(),
@@ -213,12 +222,13 @@ class Layer:
         self, patches: np.ndarray | BinaryMaps, learners: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each filter's sum of the patches that it won, from frames or maps, and its wins."""
+        if isinstance(patches, BinaryMaps) and self.has_few_channels(patches):
+            return self._count_patches(patches, learners)
         sums = self._buffers.get("sums", (self.groups, GROUP, self.weights.shape[1]), np.float32)
         if isinstance(patches, BinaryMaps):
             wins = np.zeros((self.groups, GROUP), np.int64)
-            bits = self._bit_frames(patches)
             patch_sums.sum_binary_patches(
-                patches.starts, patches.entries, bits, self.geometry, learners, sums, wins
+                patches.starts, patches.entries, self.geometry, learners, sums, wins
             )
             return sums, wins
 

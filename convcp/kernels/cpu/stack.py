@@ -66,7 +66,7 @@ class _Learning:
 
     def teach(self, layer: Layer, patches: Maps, learners: np.ndarray) -> None:
         pace = Pace(self.optimizer, self.rho, self.dampings[layer.branch.name])
-        if isinstance(patches, BinaryMaps) and self.join is None:
+        if isinstance(patches, BinaryMaps) and not (self.join or layer.has_few_channels(patches)):
             layer.learn_binary(patches, learners, pace)
             return
         sums, wins = layer.sum_patches(patches, learners)

@@ -1,6 +1,6 @@
 """The sums of equation 1: for each filter, of the patches that it won.
 
-Work is shared out by groups of filters and by fixed blocks of positions, never by thread, so sums
+Real values are shared out by groups of filters and by fixed blocks of positions, so that their sums
 are taken in the same order on any number of threads.
 """
 
@@ -19,7 +19,7 @@ from convcp.kernels.cpu.simd import (
     splat,
     store,
 )
-from convcp.kernels.cpu.threads import Team, parallel_kernel, share
+from convcp.kernels.cpu.threads import THREADS, Team, parallel_kernel, part_of, share
 from convcp.models.description import Pair
 
 
@@ -45,40 +45,67 @@ def _list_wins(mask: np.ndarray, first: int, last: int, positions: np.ndarray) -
 def add_binary_patches(
     starts: np.ndarray,
     entries: np.ndarray,
-    bit_frames: np.ndarray,
     g: Geometry,
     mask: np.ndarray,
     sums: np.ndarray,
     wins: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """The patches come from `bit_frames`, the maps' padded masks, unless that is empty."""
+    """For one group of filters. `scratch` has room for the positions and a patch's taps."""
     positions, taps = scratch[: len(mask)], scratch[len(mask) :]
-    _, height, width, words = bit_frames.shape
     for i in range(_list_wins(mask, 0, len(mask), positions)):
         position = np.uint32(item(positions, i))
         line = np.uint32(position // np.uint32(g.out_width))
         picture = np.int64(np.uint32(line // np.uint32(g.out_height)))
         out_y, out_x = line - picture * g.out_height, position - np.int64(line) * g.out_width
+        count = list_taps(starts, entries, g, picture, out_y, out_x, taps, 0, False)
         bits = np.int64(item(mask, position))
         while bits:
             winner = lowest_bit(bits)
             bits &= bits - 1
             store(wins, winner, item(wins, winner) + 1)
-            at = winner * sums.shape[1]
-            if words:
-                row = ((picture * height + out_y * g.stride_y) * width + out_x * g.stride_x) * words
-                for _ in range(g.kernel_height):
-                    for word in range(row, row + g.kernel_width * words):
-                        store(sums, at, count_bits(load(sums, at, GROUP), item(bit_frames, word)))
+            for j in range(count):
+                tap = winner * sums.shape[1] + item(taps, j)
+                store(sums, tap, item(sums, tap) + np.float32(1))
+
+
+@parallel_kernel
+def count_patches(
+    team: Team,
+    cells: np.ndarray,
+    origins: np.ndarray,
+    offsets: np.ndarray,
+    masks: np.ndarray,
+    sums: np.ndarray,
+    wins: np.ndarray,
+) -> None:
+    """Add whole words of padded binary maps to each thread's own sums and wins.
+
+    The sums are whole numbers, so their order doesn't matter.
+    """
+    groups, positions = masks.shape
+    for thread in share(team, team[THREADS]):
+        own, won = sums[thread], wins[thread]
+        for i in range(own.size):
+            store(own, i, 0)
+        first, last = part_of(team, positions)
+        for position in range(first, last):
+            origin = item(origins, position)
+            for base in range(0, groups, 4):
+                bits = 0
+                for i in range(4):  # a missing group repeats the last, times zero
+                    word = np.int64(item(masks, min(base + i, groups - 1) * positions + position))
+                    bits |= word * (base + i < groups) << i * GROUP
+                while bits:
+                    winner = base * GROUP + lowest_bit(bits)
+                    bits &= bits - 1
+                    store(won, winner, item(won, winner) + 1)
+                    at = winner * len(offsets) * GROUP
+                    for offset in offsets:
+                        store(
+                            own, at, count_bits(load(own, at, GROUP), item(cells, origin + offset))
+                        )
                         at += GROUP
-                    row += width * words
-            else:
-                for j in range(
-                    list_taps(starts, entries, g, picture, out_y, out_x, taps, 0, False)
-                ):
-                    tap = at + item(taps, j)
-                    store(sums, tap, item(sums, tap) + np.float32(1))
 
 
 @inline
@@ -138,7 +165,6 @@ def sum_binary_patches(
     team: Team,
     starts: np.ndarray,
     entries: np.ndarray,
-    bit_frames: np.ndarray,
     g: Geometry,
     masks: np.ndarray,
     sums: np.ndarray,
@@ -147,9 +173,7 @@ def sum_binary_patches(
     """Add the winners' patches to (group, member, tap), and their counts to (group, member)."""
     scratch = np.empty(masks.shape[1] + sums.shape[2] + RUN, np.int32)
     for group in share(team, len(masks)):
-        add_binary_patches(
-            starts, entries, bit_frames, g, masks[group], sums[group], wins[group], scratch
-        )
+        add_binary_patches(starts, entries, g, masks[group], sums[group], wins[group], scratch)
 
 
 @parallel_kernel

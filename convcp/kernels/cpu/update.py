@@ -150,7 +150,6 @@ def learn_binary(
     team: Team,
     starts: np.ndarray,
     entries: np.ndarray,
-    bit_frames: np.ndarray,
     g: Geometry,
     masks: np.ndarray,
     weights: np.ndarray,
@@ -171,22 +170,20 @@ def learn_binary(
         first = take_ticket(team) * together
         while first < len(masks):
             for group in range(first, min(first + together, len(masks))):
-                add_binary_patches(
-                    starts, entries, bit_frames, g, masks[group], sums, wins[group], scratch
-                )
+                add_binary_patches(starts, entries, g, masks[group], sums, wins[group], scratch)
                 if _move_group(weights, group, sums, wins[group], move):
                     _round_group(weights, group, LEVELS, 0, bounds, rounded[thread])
                     _enter_group(rounded[thread], 0, group, table)
             first = take_ticket(team) * together
 
 
-@kernel
+@parallel_kernel
 def fill_bytes(
-    weights: np.ndarray, table: np.ndarray, bounds: np.ndarray, rounded: np.ndarray
+    team: Team, weights: np.ndarray, table: np.ndarray, bounds: np.ndarray, rounded: np.ndarray
 ) -> None:
-    for group in range(len(weights) // GROUP):
-        _round_group(weights, group, LEVELS, 0, bounds, rounded)
-        _enter_group(rounded, 0, group, table)
+    for group in share(team, len(weights) // GROUP):
+        _round_group(weights, group, LEVELS, 0, bounds, rounded[team[THREAD]])
+        _enter_group(rounded[team[THREAD]], 0, group, table)
 
 
 @parallel_kernel
