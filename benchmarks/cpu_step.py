@@ -196,9 +196,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
 
-    print(
-        f"{numba.get_num_threads()} threads, {32 * LANES}-bit vectors, {2 * product_rate() / 1e9:.0f} GFLOP/s"
-    )
+    threads, rate = numba.get_num_threads(), 2 * product_rate() / 1e9
+    print(f"{threads} threads, {32 * LANES}-bit vectors, {rate:.0f} GFLOP/s")
     rows = [
         [name, *measure(prepare(), options.rounds)]
         for name, prepare in paths(options.iterations, options.late)

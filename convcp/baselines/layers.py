@@ -36,18 +36,16 @@ class Affine(chainer.Function):
         (x, W, _), (gy,), (y,), wiring = inputs, gradients, self.output_data, self.wiring
         if self.tanh:
             gy = _times_slope(gy, y)
-        gx = gW = None
         above, below = (x, wiring.patches(gy)) if self.transposed else (gy, self._x)
+        gx = gW = None
         if self.inputs[0].requires_grad:
-            product = wiring.up if self.transposed else wiring.down
-            gx = product(
-                W if self.feedback is None else self.feedback, below if self.transposed else gy
-            )
+            W = W if self.feedback is None else self.feedback
+            gx = wiring.up(W, below) if self.transposed else wiring.down(W, above)
         if self.rule is None:
             gW = wiring.outer(above, below)
         else:
             self.rule.outer = wiring, above, below
-        gb = gy @ get_array_module(y).ones(y.shape[3], y.dtype)
+        gb = get_array_module(y).einsum("rcon->rco", gy)  # several times as fast as `sum`
         return gx, gW, gb.sum(axis=(0, 1), keepdims=True) if wiring.shared else gb
 
 
@@ -66,8 +64,8 @@ class SquaredDistance(chainer.Function):
         h, target = inputs
         xp = get_array_module(h)
         self._difference = xp.subtract(h, target, out=empty(h.shape, h))
-        flat = self._difference.reshape(-1)
-        return (xp.asarray(flat @ flat / h.shape[3], h.dtype),)
+        squares = xp.einsum("rcon,rcon->rco", self._difference, self._difference)
+        return (xp.asarray(squares.sum() / h.shape[3], h.dtype),)
 
     def backward(self, inputs: tuple[Array, Array], gradients: tuple[Array]) -> tuple[Array, None]:
         h, _ = inputs

@@ -6,6 +6,7 @@ a matrix, and a whole layer is one batched product. The arrays may be NumPy's or
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from convcp.functions.strided import Array, apart, einsum, empty, padded, patches_of
 
@@ -32,7 +33,7 @@ class Wiring:
         """A fully connected layer has one position, whose patch is the whole input."""
         return cls(inputs, units, kernel=inputs[:2])
 
-    @property
+    @cached_property
     def outputs(self) -> Shape:
         rows, columns = (
             (size + 2 * self.pad - kernel) // self.stride + 1
@@ -64,16 +65,12 @@ class Wiring:
         """Wᵀ y."""
         (height, width, channels), pad = self.inputs, self.pad
         frame = empty((height + 2 * pad, width + 2 * pad, channels, y.shape[-1]), y)
-        frame.fill(0)
+        if is_added := self != Wiring.full(self.inputs, self.channels):
+            frame.fill(0)
         W, patches = self.unfolded(W), patches_of(frame, 0, self.kernel, (self.stride,) * 2)
         for some in apart(self.outputs[:2], self.kernel, (self.stride,) * 2):
-            einsum(
-                "rcojih,rcon->rcijhn",
-                W if self.shared else W[some],
-                y[some],
-                patches[some],
-                add=True,
-            )
+            own = W if self.shared else W[some]
+            einsum("rcojih,rcon->rcijhn", own, y[some], patches[some], add=is_added)
         return frame[pad : pad + height, pad : pad + width]
 
     def outer(self, y: Array, x: Array) -> Array:

@@ -42,7 +42,7 @@ class Convolution(chainer.FunctionNode):
         self.patches = patches  # x's, if they are at hand
 
     def forward_cpu(self, inputs: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray]:
-        # n is the picture, y and x a position, i and j the kernel's, c the channel and f the filter.
+        # n is a picture, y and x a position, i and j the kernel's, c a channel and f a filter.
         self.retain_inputs((0, 1))
         return ((self._by_x, self._by_W, self._by_y)[self.wanted](*inputs),)
 

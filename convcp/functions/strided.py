@@ -25,7 +25,7 @@ def empty(shape: tuple[int, ...], like: Array) -> Array:
 
 
 def padded(x: Array, axis: int, pad: Pair, always: bool = False) -> Array:
-    """With zeros around the rows at `axis` and the columns after them. It may be x, unless `always`."""
+    """With zeros around the rows at `axis` and the columns after them. `always` makes a copy."""
     if not (any(pad) or always):
         return x
     (height, width), (top, left), before = x.shape[axis : axis + 2], pad, (slice(None),) * axis

@@ -53,7 +53,7 @@ class Baseline(chainer.Chain):
         self.add_link(f"fc{self.depth + 2}", L.Linear(None, n_classes))
 
     def convolve(self, x: Any) -> chainer.Variable:
-        """Pooling comes before the bias and ReLU, which gives the same for a quarter of the work."""
+        """Pooling comes before the bias and ReLU, which gives the same with less work."""
         for number in range(1, self.depth + 1):
             link = self[f"conv{number}"]
             if link.W.array is None:

@@ -149,7 +149,8 @@ class Run(Loop):
     """Holds the folder for one command. `finished` is the record of the same run, if it is done.
 
     `products` are the files that the run will write beside its record. What stands `beside` the
-    phases is in each of their checkpoints. A run that differs only in the `unasked` settings is the same.
+    phases is in each of their checkpoints. A run that differs only in `unasked` settings counts as
+    the same.
     """
 
     scratch: Path

@@ -97,7 +97,7 @@ def pool_winners(
 
 
 @inline
-def _reaching(u: np.ndarray, at: int, filters: int, threshold: np.float32) -> int:
+def _reaching(u: np.ndarray, at: int, filters: int, threshold: np.float32) -> np.int64:
     """A bit for each of 16 responses. Those past the last filter have none."""
     bits = at_least(load(u, at, GROUP), splat(threshold, GROUP))
     return np.int64(bits) & (1 << min(filters, GROUP)) - 1

@@ -185,7 +185,8 @@ def compete_dense(
     """
     for thread in share(team, team[THREADS]):
         begin, end = part_of(team, masks.shape[2])
+        taps = np.empty(len(offsets) + RUN, np.int32)
         _compete_positions(
             frames, origins, offsets, starts, entries, g, begin, end,
-            table, biases, masks, responses, scratch[thread], np.empty(len(offsets) + RUN, np.int32),
+            table, biases, masks, responses, scratch[thread], taps,
         )  # fmt: skip

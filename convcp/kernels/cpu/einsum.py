@@ -1,6 +1,7 @@
 """`einsum` of two float32 arrays on all threads, with no copy of strided views."""
 
 import math
+import re
 import threading
 from functools import lru_cache
 
@@ -10,17 +11,9 @@ from convcp.kernels.cpu import products
 from convcp.kernels.cpu.blocks import COLUMNS, ROWS
 from convcp.kernels.cpu.layout import GROUP, round_up
 from convcp.kernels.cpu.memory import aligned_zeros
+from convcp.kernels.cpu.operands import FIRST_RUN, STRIP, Product
 from convcp.kernels.cpu.optimizers import SGD, Descent
-from convcp.kernels.cpu.products import (
-    ADD,
-    DESCEND,
-    FIRST_RUN,
-    STRIP,
-    TALL_COLUMNS,
-    TALL_ROWS,
-    WRITE,
-    Product,
-)
+from convcp.kernels.cpu.products import ADD, DESCEND, TALL_COLUMNS, TALL_ROWS, WRITE
 from convcp.kernels.cpu.threads import thread_count
 
 Layout = tuple[tuple[int, ...], tuple[int, ...]]  # shape, and strides in bytes
@@ -28,8 +21,8 @@ Adam = tuple[Descent, np.ndarray, np.ndarray]  # with the two moments
 
 TILE_COLUMNS, TILE_ROWS = 256, 384
 PANEL = 1 << 16  # floats of b that stay in the L2 cache
-STREAM = 1 << 19  # floats
-FAR = 256  # floats between two terms of a
+STREAM = 1 << 19  # floats of an array that is unlikely to be in the cache
+FAR = 256  # floats between two terms of a, from which they compete for a few sets of the cache
 
 _NO_STEP = Descent(SGD, 0.0)
 _local = threading.local()
@@ -66,63 +59,68 @@ def _even_part(count: int, most: int, multiple: int) -> int:
     return round_up(-(-count // -(-count // most)), multiple)
 
 
-@lru_cache(maxsize=256)
+def _tiled(
+    batch: list[np.ndarray],
+    rows: list[np.ndarray],
+    columns: list[np.ndarray],
+    terms: list[np.ndarray],
+    threads: int,
+) -> Product:
+    """From each index's offsets in the arrays that have it."""
+    grouped = _in_groups(columns[1])
+    count, n_rows, n_columns, n_terms = len(batch[0]), len(rows[0]), len(grouped), len(terms[0])
+    is_tall = n_columns <= TALL_COLUMNS
+    height, width = (TALL_ROWS, TALL_COLUMNS) if is_tall else (ROWS, COLUMNS)
+    tile_columns = _even_part(n_columns, TILE_COLUMNS, width)
+    tile_terms = min(n_terms, _even_part(n_terms, min(PANEL // tile_columns, 512), GROUP))
+    is_far = n_terms > 1 and abs(terms[0][1] - terms[0][0]) >= FAR
+    copies_rows = bool(is_far and n_rows > 1 and rows[0][1] - rows[0][0] == 1)
+    others = count * -(-n_columns // tile_columns)
+    row_tiles = round_up(-(-n_rows // TILE_ROWS), threads // math.gcd(others, threads))
+    padded, of_terms = np.arange(n_rows + STRIP).clip(max=n_rows - 1), _index(*terms)
+    return Product(
+        batch=np.stack(batch, axis=1),
+        rows=_index(rows[0][padded], rows[1][padded]),
+        columns=_index(columns[0][grouped], columns[1][grouped]),
+        terms=of_terms,
+        n_rows=n_rows,
+        tile_rows=round_up(-(-n_rows // row_tiles), STRIP if copies_rows else height),
+        tile_columns=tile_columns,
+        tile_terms=tile_terms,
+        is_tall=is_tall,
+        streams_a=bool(of_terms[FIRST_RUN, 0] == GROUP) and count * n_rows * n_terms > STREAM,
+        streams_out=count * n_rows * n_columns > STREAM,
+        copied_terms=np.arange(tile_terms * copies_rows)[None] * STRIP,
+    )
+
+
+@lru_cache(maxsize=64)
 def _plan(spec: str, layouts: tuple[Layout, ...], threads: int) -> tuple[Product, bool]:
-    """Also whether the operands swap roles."""
-    sizes: dict[str, int] = {}
+    """Also whether the operands swap roles, as they do if a has out's innermost axis."""
+    shapes, sizes = [shape for shape, _ in layouts], dict[str, int]()
     a, b, out = strides = [dict[str, int]() for _ in range(3)]
-    for labels, (shape, steps), own in zip(
-        spec.replace("->", ",").split(","), layouts, strides, strict=True
-    ):
-        for label, size, step in zip(labels, shape, steps, strict=True):
+    for labels, layout, own in zip(re.split(",|->", spec), layouts, strides, strict=True):
+        for label, size, step in zip(labels, *layout, strict=True):
             if size != 1:
                 own[label] = step // 4
                 if sizes.setdefault(label, size) != size:  # the kernel checks no index
-                    raise ValueError(f"shapes {[shape for shape, _ in layouts]} don't fit {spec}")
-    if any(sum(label in own for own in strides) < 2 for label in sizes):
-        raise ValueError(f"each axis of {spec} must be in two of {[shape for shape, _ in layouts]}")
+                    raise ValueError(f"shapes {shapes} don't fit {spec}")
+    if any(size == 0 or sum(x in own for own in strides) < 2 for x, size in sizes.items()):
+        raise ValueError(f"each axis of {spec} must be in two of {shapes}, and not be empty")
 
     innermost = min(out, key=lambda label: abs(out[label]), default="")
     if swaps := innermost in a and innermost not in b:
         a, b = b, a
 
-    def offsets(*owners: dict[str, int], order: dict[str, int]) -> list[np.ndarray]:
-        """Along the axes that just those arrays have."""
-        labels = [
-            x
-            for x in sizes
-            if all((x in own) == any(own is each for each in owners) for own in strides)
-        ]
-        labels.sort(key=lambda label: -abs(order[label]))
-        return [_offsets(labels, sizes, own) for own in owners]
+    def along(labels: set[str], order: dict[str, int], *owners: dict[str, int]) -> list[np.ndarray]:
+        outer_first = sorted(labels, key=lambda label: (-abs(order[label]), label))
+        return [_offsets(outer_first, sizes, own) for own in owners]
 
-    batch = np.stack(offsets(a, b, out, order=out), axis=1)
-    rows, columns = offsets(a, out, order=a), offsets(b, out, order=out)
-    is_across = any(b[label] == 1 and label not in out for label in b)
-    terms = _index(*offsets(a, b, order=b if is_across else a))
-    grouped = _in_groups(columns[1])
-    n_rows, n_terms, n_columns = len(rows[0]), terms.shape[1], len(grouped)
-
-    is_tall = n_columns <= TALL_COLUMNS
-    height, width = (TALL_ROWS, TALL_COLUMNS) if is_tall else (ROWS, COLUMNS)
-    tile_columns = _even_part(n_columns, TILE_COLUMNS, width)
-    tile_terms = min(n_terms, _even_part(n_terms, min(PANEL // tile_columns, 512), GROUP))
-    is_far = n_terms > 1 and abs(terms[0, 1] - terms[0, 0]) >= FAR
-    copies_rows = bool(is_far and n_rows > 1 and rows[0][1] - rows[0][0] == 1)
-    others = len(batch) * -(-n_columns // tile_columns)
-    row_tiles = max(-(-n_rows // TILE_ROWS), -(-threads // others))
-    row_tiles = round_up(row_tiles, threads // math.gcd(others, threads))
-    tile_rows = round_up(-(-n_rows // row_tiles), STRIP if copies_rows else height)
-
-    padded = np.arange(n_rows + STRIP).clip(max=n_rows - 1)
-    product = Product(
-        batch, _index(rows[0][padded], rows[1][padded]),
-        _index(columns[0][grouped], columns[1][grouped]), terms,
-        n_rows, tile_rows, tile_columns, tile_terms, is_tall,
-        bool(terms[FIRST_RUN, 0] == GROUP) and n_terms * n_rows * len(batch) > STREAM, n_columns * n_rows * len(batch) > STREAM,
-        np.arange(tile_terms * copies_rows)[None] * STRIP,
-    )  # fmt: skip
-    return product, swaps
+    summed = a.keys() - out.keys()
+    batch = along(a.keys() & b.keys() & out.keys(), out, a, b, out)
+    rows, columns = along(a.keys() - b.keys(), a, a, out), along(b.keys() - a.keys(), out, b, out)
+    terms = along(summed, b if any(b[label] == 1 for label in summed) else a, a, b)
+    return _tiled(batch, rows, columns, terms, threads), swaps
 
 
 def _scratch(threads: int) -> tuple[np.ndarray, np.ndarray]:

@@ -182,10 +182,8 @@ class Layer:
         return masks
 
     def _places(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        kernel = self.branch.kernel
-        return origins_of(frames.shape, kernel, self.branch.stride), offsets_of(
-            frames.shape, kernel
-        )
+        kernel, stride = self.branch.kernel, self.branch.stride
+        return origins_of(frames.shape, kernel, stride), offsets_of(frames.shape, kernel)
 
     def has_few_channels(self, maps: BinaryMaps) -> bool:
         """Then adding a cell's bits all at once beats visiting those that are on."""
@@ -245,7 +243,7 @@ class Layer:
         self._update_conscience(wins, pace)
 
     def moments(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Views of an optimizer's for W and b, in Chainer's shapes after a first axis of `count`."""
+        """Views of an optimizer's for W and b, in Chainer's shapes after an axis of `count`."""
         if len(self._moments) != count:
             self._moments = aligned_zeros((count, *self.weights.shape), np.float32)
             self._b_moments = aligned_zeros((count, len(self.weights)), np.float32)
@@ -268,9 +266,7 @@ class Layer:
             self.b += optimizer.rate * pace.damping * self.branch.conscience * shortfalls
             return
         b, gradient = np.zeros((2, len(self.weights)), np.float32)
-        b[: len(wins)], gradient[: len(wins)] = (
-            self.b,
-            -self.branch.conscience * pace.damping * shortfalls,
-        )
+        b[: len(wins)] = self.b
+        gradient[: len(wins)] = -self.branch.conscience * pace.damping * shortfalls
         descend_all(b, gradient, self._b_moments, optimizer)
         self.b[...] = b[: len(wins)]

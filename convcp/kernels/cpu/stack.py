@@ -97,7 +97,7 @@ class _Stage:
     def run(
         self, maps: Maps, learning: _Learning | None, with_output: bool, unit: float | None
     ) -> Maps:
-        """The output is that of the weights before they learn. `unit` is that of ranks in `maps`."""
+        """The output is that of the weights before they learn. `unit` is that of any ranks."""
         needs_winners = with_output and self.is_binary
         needs_responses = with_output and not self.is_binary
         contests = slice(ACTIVATION if needs_winners else LEARNING, LEARNING + bool(learning))
