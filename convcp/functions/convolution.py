@@ -89,10 +89,9 @@ class Convolution(chainer.FunctionNode):
     def backward(self, indexes: tuple[int, ...], gradients: tuple[Variable]) -> list[Variable]:
         parts, given = list(self.get_retained_inputs()), [i for i in range(3) if i != self.wanted]
         parts.insert(self.wanted, gradients[0])
+        settings = self.shapes, self.stride, self.pad, None if self.wanted == _X else self.patches
         return [
-            Convolution(i, self.shapes, self.stride, self.pad, self.patches).apply(
-                parts[:i] + parts[i + 1 :]
-            )[0]
+            Convolution(i, *settings).apply(parts[:i] + parts[i + 1 :])[0]
             for i in (given[index] for index in indexes)
         ]
 

@@ -3,7 +3,15 @@
 import numpy as np
 
 from convcp.kernels.cpu.layout import GROUP
-from convcp.kernels.cpu.simd import item, load, load_some, maximum, store, store_some, where_equal
+from convcp.kernels.cpu.simd import (
+    item,
+    load,
+    load_some,
+    maximum_or_nan,
+    store,
+    store_some,
+    where_equal,
+)
 from convcp.kernels.cpu.threads import Team, parallel_kernel, share
 
 Window = tuple[int, int, int, int]  # height and width, then their strides
@@ -25,13 +33,13 @@ def pool_values(
             store(columns, i, item(values, origin + i))
         for row in range(origin + pitch, origin + rows * pitch, pitch):
             for i in range(pitch):
-                store(columns, i, max(item(columns, i), item(values, row + i)))
+                store(columns, i, np.maximum(item(columns, i), item(values, row + i)))
         for out_x in range(out_width):
             left, at = out_x * window[3], (line * out_width + out_x) * out_channels + first
             for channel in range(0, count, GROUP):
                 best = load(columns, left * channels + channel, GROUP)
                 for x in range(left + 1, min(left + window[1], width)):
-                    best = maximum(best, load(columns, x * channels + channel, GROUP))
+                    best = maximum_or_nan(best, load(columns, x * channels + channel, GROUP))
                 store_some(maxima, at + channel, best, count - channel)
 
 

@@ -190,6 +190,10 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def _larger_or_nan(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_unordered("uno", a, a), a, _larger(builder, a, b))
+
+
 def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
@@ -230,6 +234,7 @@ _overload_operator(operator.sub, _lanewise(ir.IRBuilder.fsub, ir.IRBuilder.sub))
 _overload_operator(operator.mul, _lanewise(ir.IRBuilder.fmul))
 _overload_operator(operator.truediv, _lanewise(ir.IRBuilder.fdiv))
 maximum, minimum = _lanewise(_larger), _lanewise(_smaller)
+maximum_or_nan = _lanewise(_larger_or_nan)
 largest, smallest, total = map(_reduction, (_larger, _smaller, ir.IRBuilder.fadd))
 
 

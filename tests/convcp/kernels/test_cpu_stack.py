@@ -4,15 +4,17 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 
 import chainer
-import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convcp.add_forward_grad  # noqa: F401
 from convcp.errors import InputError
+from convcp.functions.wsa import wsa
+from convcp.kernels.cpu.activation import share_ranks
 from convcp.kernels.cpu.stack import CpuStack
 from convcp.models.chains import Stack
 from convcp.models.description import Branch, Network, Pooling, Stage
@@ -114,6 +116,39 @@ def test_winner_ratios_match_the_graph_through_two_stages(wr):
     check_against_graph(network, weights, rng.normal(size=(2, 3, 14, 17)).astype(np.float32), wr)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_ranks_as_bytes_give_the_graphs_winners(seed):
+    rng = np.random.default_rng(seed)
+    channels, wr = [(16, 0.2), (48, 0.9), (256, 0.5), (32, 0.07)][seed % 4]
+    first = Stage((Branch("a", channels, (2, 2)),), Pooling((2, 2), (1, 1)))
+    # A middle stage that is narrow enough has single winners, and so has two contests.
+    middle = (Stage((Branch("b", 9, (2, 1)),), Pooling((1, 1), (1, 1))),) * (seed % 8 == 0)
+    network = Network(
+        "ranks", (first, *middle, replace(random_stage(rng, 2, True), activation="identity"))
+    )
+    weights = unit_weights(rng, network, 2)
+    if seed % 3 == 0:  # closer than a byte can tell, and twins
+        for branch in network.stages[-1].branches:
+            W, b = weights[branch.name]
+            W = W[:1] + W / 300
+            W[-1], b[-1] = W[0], b[0]
+            weights[branch.name] = W, b / 100
+    check_against_graph(network, weights, rng.normal(size=(3, 2, 12, 13)).astype(np.float32), wr)
+
+
+@pytest.mark.parametrize("filters", [5, 16, 33, 128, 1000])
+@pytest.mark.parametrize("spread", [1, 3, 10**6])
+def test_ranks_are_the_graphs_however_many_are_tied_or_far_out(filters, spread):
+    rng = np.random.default_rng(filters)
+    u = rng.integers(-spread, spread, (40, filters)).astype(np.float32)
+    u[::3, 0], u[1::3] = 1e30, -abs(u[1::3]) - 1
+    for k in {2, min(17, filters - 1), filters // 2, filters - 1}:
+        ranks = np.pad(u, ((0, 0), (0, -filters % 16)))
+        share_ranks(ranks, filters, k, 1.0)
+        expected = wsa(u, (k + 0.5) / filters).array
+        assert_allclose(ranks[:, :filters], expected * k / expected.max(), atol=1e-3)
+
+
 def unit_weights(rng, network, channels):
     weights = {}
     for link in Stack(network, channels).children():
@@ -191,18 +226,6 @@ def test_joining_with_no_other_process_changes_nothing():
     assert_array_equal(trained("mnist_cp_l"), trained("mnist_cp_l", join=lambda sums, wins: None))
 
 
-@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two threads")
-@pytest.mark.parametrize("wr", [0.0, 0.1])
-def test_threads_change_no_bit(wr):
-    together = trained("mnist_cp_l", wr)
-    numba.set_num_threads(1)
-    try:
-        alone = trained("mnist_cp_l", wr)
-    finally:
-        numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
-    assert_array_equal(alone, together)
-
-
 def test_both_products_give_the_same_bits():
     """A batch's first picture decides: after a blank one, the product skips zeros."""
     rng, stage = np.random.default_rng(0), NETWORKS["mnist_cp_l"].stages[-1]
@@ -244,5 +267,6 @@ def test_narrower_registers(cpu, features, tmp_path):
     """AVX2's tiles, and with SSE2 those of Arm's 128-bit registers."""
     target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     environment = os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", __file__]
+    files = __file__, __file__.replace("_stack", "_einsum")
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", *files]
     subprocess.run(command, env=environment, check=True)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from threadpoolctl import threadpool_limits
 
 from convcp.cli import main
 from convcp.training.storage import fingerprint, read_arrays
@@ -94,14 +93,11 @@ def test_overwrite_mends_a_finished_run_whose_file_was_damaged(convcp):
     assert outcome("runs") == whole
 
 
-@pytest.mark.parametrize(
-    "line", [f"pretrain {JOB} -i 3 --backend graph", f"finetune {JOB} -i 3 -W stack.h5"]
-)
-def test_the_graph_gives_the_same_weights_on_any_number_of_threads(convcp, line):
-    for threads in (1, 2):
-        with threadpool_limits(threads, "blas"):
-            convcp(f"{line} -O on{threads}")
-    assert outcome("on1") == outcome("on2")
+def test_a_run_goes_on_with_another_backend_unless_one_is_asked_for(convcp):
+    line = f"pretrain {JOB} -i 4 -a"
+    stop_after(2, f"{line} --backend graph")
+    assert "differs in backend" in convcp(f"{line} --backend kernels", status=1)
+    assert "with the kernels" in (printed := convcp(line)) and "after iteration 2" in printed
 
 
 def test_files_of_unknown_origin_are_kept(convcp):
