@@ -81,9 +81,9 @@ def test_the_seed_decides_the_weights(convcp):
 
 
 @pytest.mark.parametrize("flags", ["-a", "--adadelta", "--momentum 0.9", "-d 0.5"])
-def test_other_optimizers_run_on_the_graph(convcp, flags):
+def test_other_optimizers_run_on_the_kernels(convcp, flags):
     convcp(f"pretrain {JOB} -i 2 -O sgd")
-    assert "graph" in convcp(f"pretrain {JOB} -i 2 {flags} -O other")
+    assert "kernels" in convcp(f"pretrain {JOB} -i 2 {flags} -O other")
     assert np.abs(weights("sgd/model_fin.h5") - weights("other/model_fin.h5")).max() > 1e-6
 
 
