@@ -24,6 +24,7 @@ SUFFIXES = {
 }
 LARGEST_KEPT = 256  # side of pictures that all have one size
 LARGEST_CHOSEN = 128
+SMALL_FILE = 20_000  # bytes, stored or decoded
 _UPRIGHTING = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -137,7 +138,9 @@ def read_pictures(paths: Sequence[Path], size: Size, channels: int | None = None
     purpose = f"holding {len(paths):,} pictures of {size[0]}x{size[1]}"
     values = len(paths) * (channels or 3) * size[0] * size[1]
     require_memory(2 * values, purpose, "choose a smaller --size, or fewer pictures")
-    pool = ThreadPoolExecutor(4)
+    # Small files are mostly Python's work, in which threads only hold each other up.
+    sizes = [path.stat().st_size for path in paths[:: len(paths) // 20 + 1] if path.is_file()]
+    pool = ThreadPoolExecutor(4 if max([values // max(1, len(paths)), *sizes]) > SMALL_FILE else 1)
     step = min(32, len(paths) // 64 + 1)  # a task costs as much as a small picture
     tasks = (paths[start : start + step] for start in range(0, len(paths), step))
     try:

@@ -14,6 +14,7 @@ from chainer import Variable
 
 from convcp.functions.strided import apart, einsum, is_compiled, padded, patches_of
 from convcp.kernels.cpu import pooling
+from convcp.kernels.cpu.layout import GROUP
 from convcp.kernels.cpu.memory import aligned_empty
 from convcp.models.description import Pair, Pooling
 
@@ -147,3 +148,12 @@ def max_pooling_2d(x: Variable, window: Pooling) -> Variable:
     if is_compiled(x.array) and min(window.output_size(x.shape[2:])) > 0:
         return MaxPooling(window).apply((x,))[0]
     return F.max_pooling_2d(x, window.size, window.stride)
+
+
+def channel_maxima(x: Any) -> Any:
+    """x.max(axis=1, keepdims=True)"""
+    if not (is_compiled(x) and x.ndim == 4 and x.shape[1] >= GROUP and x.strides[1] == x.itemsize):
+        return x.max(axis=1, keepdims=True)
+    maxima = np.empty((len(x), 1, *x.shape[2:]), x.dtype)
+    pooling.pool_channels(channels_last(x), maxima)
+    return maxima

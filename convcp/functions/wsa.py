@@ -5,6 +5,8 @@ from typing import Any
 
 import chainer
 
+from convcp.functions.convolution import channel_maxima
+
 
 class WinnersShareAll(chainer.FunctionNode):
     def __init__(self, wr: float, normalize: bool) -> None:
@@ -22,7 +24,7 @@ class WinnersShareAll(chainer.FunctionNode):
             mean_norm = xp.sqrt((x * x).sum(axis=1)).mean()
             shares = x / xp.where(mean_norm > 0, mean_norm, x.dtype.type(1))
         elif k <= 1:
-            self.winners = x == x.max(axis=1, keepdims=True)
+            self.winners = x == channel_maxima(x)
             shares = self.winners
         else:
             # The sort is stable, so of two tied channels the higher ranks higher.

@@ -1,11 +1,9 @@
 """The learners of a network whose stages learn in turn, from patches drawn at random."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import chainer
-import numba
 import numpy as np
 import scipy.linalg
 
@@ -15,6 +13,7 @@ from convcp.datasets.scaling import Scale, Scaling
 from convcp.datasets.sources import Source
 from convcp.kernels.cpu.drawn import add_to_winners
 from convcp.kernels.cpu.fused_stack import FusedStack
+from convcp.kernels.cpu.threads import in_order
 from convcp.links.patch_convolution import PatchConvolution
 from convcp.models.description import Network, Shape, winner_takes_all
 from convcp.models.layerwise import LayerwiseStack
@@ -202,12 +201,10 @@ class KernelLearner(GraphLearner):
             add_to_winners(components @ W.T, b, components, sums, wins)
             return sums, wins
 
-        with ThreadPoolExecutor(numba.get_num_threads()) as pool:
-            parts = pool.map(won, np.array_split(patches, len(patches) // 256))
-            sums, wins = np.zeros_like(W), np.zeros(len(W))
-            for more_sums, more_wins in parts:  # in order, whatever the number of threads
-                sums += more_sums
-                wins += more_wins
+        sums, wins = np.zeros_like(W), np.zeros(len(W))
+        for more_sums, more_wins in in_order(won, np.array_split(patches, len(patches) // 256)):
+            sums += more_sums
+            wins += more_wins
         link.W.array += rate * course.rho * link.to_taps(sums).reshape(link.W.shape)
         b += rate * link.cf * (1 / len(W) - wins / wins.sum())
 

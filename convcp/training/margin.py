@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from convcp.errors import InputError
+from convcp.kernels.cpu.threads import in_order
 from convcp.models.modern import RECIPE
 from convcp.training.losses import Loss, lbfgs, squared_hinge
 from convcp.training.sampling import Stream, one_blas_thread, shuffle
@@ -88,14 +89,18 @@ def fit_readout(
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray, float]:
         W, b = split(point)
-        value, gW, gb = 0.0, np.zeros(W.shape), np.zeros(classes)
-        for rows in slices(count):
+
+        def share(rows: slice) -> tuple[float, np.ndarray, np.ndarray]:
             x = features[rows]
             mean_loss, errors = loss((W @ x.T).T + b, labels[rows])
-            value += mean_loss * errors.size
             errors *= errors.size
-            gW += errors.T @ x
-            gb += errors.sum(axis=0)
+            return mean_loss * errors.size, errors.T @ x, errors.sum(axis=0)
+
+        value, gW, gb = 0.0, np.zeros(W.shape), np.zeros(classes)
+        for more_value, more_gW, more_gb in in_order(share, slices(count)):
+            value += more_value
+            gW += more_gW
+            gb += more_gb
         weights = point[classes:]
         gW = conditioning.apply(gW - np.outer(gb, mean)).ravel() + 2 * penalty * weights
         pull = 2 * penalty * float(np.linalg.norm(weights))

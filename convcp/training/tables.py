@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,6 +36,7 @@ class DenseTable:
         self._name, self._path, self._start = name, path, len(_header(0, width))
         self.shape = 0, width
         self._opened: IO[bytes] | None = None
+        self._reading = threading.Lock()
 
     @property
     def _file(self) -> IO[bytes]:
@@ -62,8 +64,9 @@ class DenseTable:
             return np.concatenate([self[row : row + 1] for row in rows])
         first, end, _ = rows.indices(self.shape[0])
         out = np.empty((end - first, self.shape[1]), "<f4")
-        self._file.seek(self._end(first))
-        self._file.readinto(out)  # type: ignore[attr-defined]
+        with self._reading:
+            self._file.seek(self._end(first))
+            self._file.readinto(out)  # type: ignore[attr-defined]
         return out
 
     def state(self) -> Arrays:

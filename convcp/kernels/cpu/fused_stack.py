@@ -1,14 +1,13 @@
 """A layerwise network on the fused kernel."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 
 from convcp.kernels.cpu import fused
 from convcp.kernels.cpu.blocks import COLUMNS
 from convcp.kernels.cpu.layout import GROUP
+from convcp.kernels.cpu.threads import in_order
 from convcp.models.description import Branch, Network, Shape, Stage
 
 PICTURES = 8  # in one task: the maps between the stages then stay in the cache
@@ -100,9 +99,7 @@ class FusedStack:
     ) -> np.ndarray:
         if x.shape[1:] != self._picture:  # the kernel checks no index
             raise ValueError(f"pictures of {x.shape[1:]} don't fit a stack for {self._picture}")
-        with ThreadPoolExecutor(numba.get_num_threads()) as pool:
-            tasks = np.split(x, range(PICTURES, len(x), PICTURES))
-            return np.concatenate(list(pool.map(task, tasks)))
+        return np.concatenate([*in_order(task, np.split(x, range(PICTURES, len(x), PICTURES)))])
 
     def output(self, x: np.ndarray) -> np.ndarray:
         """The last stage's output. Like x, it is (picture, channel, row, column)."""

@@ -5,6 +5,7 @@ import numpy as np
 from convcp.kernels.cpu.layout import GROUP
 from convcp.kernels.cpu.simd import (
     item,
+    largest_or_nan,
     load,
     load_some,
     maximum_or_nan,
@@ -77,3 +78,15 @@ def unpool(
                             if overlaps:
                                 claimed = claimed + load_some(out, at, some)
                             store_some(out, at, claimed, some)
+
+
+@parallel_kernel
+def pool_channels(team: Team, values: np.ndarray, maxima: np.ndarray) -> None:
+    """Each position's largest of at least 16 channels. NumPy is slow at many short maxima."""
+    channels = values.shape[3]
+    for position in share(team, maxima.size):
+        last = (position + 1) * channels - GROUP
+        best = load(values, last, GROUP)
+        for at in range(position * channels, last, GROUP):
+            best = maximum_or_nan(best, load(values, at, GROUP))
+        store(maxima, position, largest_or_nan(best))

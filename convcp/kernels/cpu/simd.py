@@ -236,6 +236,7 @@ _overload_operator(operator.truediv, _lanewise(ir.IRBuilder.fdiv))
 maximum, minimum = _lanewise(_larger), _lanewise(_smaller)
 maximum_or_nan = _lanewise(_larger_or_nan)
 largest, smallest, total = map(_reduction, (_larger, _smaller, ir.IRBuilder.fadd))
+largest_or_nan = _reduction(_larger_or_nan)
 
 
 @instruction

@@ -5,7 +5,9 @@ parallel kernel's first argument is its `Team`. It is entered once by the leader
 enters it again on every thread. So all its work belongs inside one loop over `share`.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, wraps
 from typing import Any
 
@@ -121,3 +123,15 @@ def parallel_kernel(function: Code) -> Callable[..., None]:
         compiled((_LEADER, thread_count(), _launcher().address), *arguments)
 
     return lead
+
+
+def in_order(task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map` on as many threads, for NumPy's work. Only a few results wait to be taken."""
+    threads = thread_count()
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[Any]] = deque()
+        for item in items:
+            waiting.append(pool.submit(task, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from convcp.functions.convolution import Convolution, MaxPooling, convolution_2d, max_pooling_2d
+from convcp.functions.convolution import (
+    Convolution,
+    MaxPooling,
+    channel_maxima,
+    convolution_2d,
+    max_pooling_2d,
+)
 from convcp.functions.convolution_2d_cp import patch_sums
 from convcp.models.description import Pooling
 
@@ -84,3 +90,11 @@ def test_pooling_hides_no_nan():
     x = np.zeros((4, 20, 2, 2), np.float32)
     x.reshape(4, 20, 4)[range(4), :, range(4)] = np.nan
     assert np.isnan(max_pooling_2d(chainer.Variable(x), Pooling((2, 2), (2, 2))).array).all()
+
+
+@pytest.mark.parametrize("channels", [3, 16, 17, 100])
+def test_channel_maxima_are_numpys(channels):
+    x = np.random.default_rng(0).normal(size=(4, 5, 6, channels)).astype(np.float32) - 5
+    x[0, 0, 0, 0] = x[1, 1, 1, -1] = np.nan
+    x = x.transpose(0, 3, 1, 2)
+    assert_array_equal(channel_maxima(x), x.max(axis=1, keepdims=True))
