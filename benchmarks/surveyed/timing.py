@@ -64,7 +64,10 @@ def _cpu_seconds() -> float:
 
 
 class Timer:
-    """Work runs until `seconds` have passed, and its best time counts. None is measured twice."""
+    """Work runs until `seconds` have passed, and its best time counts. None is measured twice.
+
+    Work of under a second runs at least three times, since the first may wait for fresh memory.
+    """
 
     def __init__(self, seconds: float, by_cpu: bool) -> None:
         self._seconds, self._by_cpu = seconds, by_cpu
@@ -94,7 +97,9 @@ class Timer:
         if work not in self._known:
             first = self._first_warm_run(work)
             runs, end = [first[:2]], time.perf_counter() + self._seconds - first.seconds
-            while time.perf_counter() < end:
+            while time.perf_counter() < end or (
+                self._seconds and len(runs) < 3 and first.seconds < 1
+            ):
                 runs.append(self._run(work)[:2])
             self._known[work] = Cost(*min(runs), first.megabytes)
         return self._known[work]
