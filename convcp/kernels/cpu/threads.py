@@ -5,6 +5,8 @@ parallel kernel's first argument is its `Team`. It is entered once by the leader
 enters it again on every thread. So all its work belongs inside one loop over `share`.
 """
 
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +23,9 @@ from convcp.kernels.cpu.compiling import Code, inline, instruction, kernel, past
 Team = tuple[int, int, int]
 THREAD, THREADS, _LINK = range(3)  # the link leads the leader to `_fan_out`, the rest to a counter
 _LEADER = -1
+
+_PROCESS = os.getpid()
+_busy = threading.Lock()  # Numba's fallback pool aborts if two callers use it at once
 
 _INT = ir.IntType(64)
 
@@ -50,6 +55,7 @@ def _entry_of(function: Any, frame_type: Any) -> Any:
     kind = ir.FunctionType(ir.VoidType(), [_INT, _INT])
     entry = ir.Function(function.module, kind, function.module.get_unique_name("entry"))
     entry.linkage = "internal"
+    entry.attributes.add("noinline")
     builder = ir.IRBuilder(entry.append_basic_block())
     frame = builder.inttoptr(entry.args[0], frame_type.as_pointer())
     fields = [cgutils.gep_inbounds(builder, frame, 0, i) for i in range(len(frame_type))]
@@ -74,8 +80,12 @@ def _launch(team: Any) -> Any:
         frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
         entry = _entry_of(builder.function, frame.type.pointee)
         _, threads, launcher = cgutils.unpack_tuple(builder, members)
-        addresses = (builder.ptrtoint(pointer, _INT) for pointer in (entry, frame))
-        _call_address(builder, launcher, *addresses, threads)
+        function, address = (builder.ptrtoint(pointer, _INT) for pointer in (entry, frame))
+        with builder.if_else(cgutils.is_not_null(builder, launcher)) as (together, alone):
+            with together:
+                _call_address(builder, launcher, function, address, threads)
+            with alone:
+                builder.call(entry, [address, _INT(0)])
         return builder.load(cgutils.gep_inbounds(builder, frame, 0, 1))
 
     return types.int64, generate
@@ -111,7 +121,9 @@ def take_ticket(team: Any) -> Any:
     return types.int64, generate
 
 
-thread_count = numba.get_num_threads
+def thread_count() -> int:
+    """One after a fork, which OpenMP's threads don't survive."""
+    return numba.get_num_threads() if os.getpid() == _PROCESS else 1
 
 
 def parallel_kernel(function: Code) -> Callable[..., None]:
@@ -120,7 +132,10 @@ def parallel_kernel(function: Code) -> Callable[..., None]:
 
     @wraps(function)
     def lead(*arguments: Any) -> None:
-        compiled((_LEADER, thread_count(), _launcher().address), *arguments)
+        if (threads := thread_count()) == 1:
+            return compiled((_LEADER, 1, 0), *arguments)
+        with _busy:
+            compiled((_LEADER, threads, _launcher().address), *arguments)
 
     return lead
 
