@@ -35,10 +35,10 @@ RULES = {
 # for the last two still gives the others.
 CPU_DAYS = {
     OURS: 0.5,
-    "Baseline": 110,
-    "FA, LC": 170,
-    "DTP, parallel, LC": 420,
-    "SDTP, parallel, LC": 380,
+    "Baseline": 78,
+    "FA, LC": 88,
+    "DTP, parallel, LC": 180,
+    "SDTP, parallel, LC": 180,
 }
 
 CLASSES = 1_000
