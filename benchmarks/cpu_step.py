@@ -6,7 +6,7 @@
 Each path takes turns with its rival on the same batches, so that a busy machine slows them alike,
 and each figure is the median over the rounds. A limit is the time of the step's multiplications at
 the rate of one large float32 product. For the kernels it counts only inputs that aren't zero, and
-the second stage at the rate of byte products.
+the second stage at the rate of byte products; sums that patches share could in principle beat it.
 """
 
 import argparse
@@ -26,7 +26,8 @@ from turns import Prepared, Step, train_beforehand
 
 from convcp import baselines
 from convcp.datasets import load_dataset
-from convcp.kernels.cpu.simd import FEATURES, LANES
+from convcp.kernels.cpu.blocks import HAS_VNNI
+from convcp.kernels.cpu.simd import LANES
 from convcp.kernels.cpu.stack import CpuStack
 from convcp.models.backpropagation import BASELINES
 from convcp.models.model import HIDDEN_UNITS, load_model
@@ -39,7 +40,7 @@ from convcp.training.trained import Trained
 
 TURN_SECONDS = 0.5
 BATCHES = 20  # that a turn goes round
-BYTE_GAIN = 4 if "vnni" in FEATURES else 4 / 3 if LANES > 4 else 1  # over float products
+BYTE_GAIN = 4 if HAS_VNNI else 4 / 3 if LANES > 4 else 1  # over float products
 DATA = {"lenet_cp": "cifar10", "lenet": "cifar10", "mnist_cp": "mnist", "mnist": "mnist"}
 
 dataset = cache(load_dataset)

@@ -95,12 +95,14 @@ class Backpropagation:
         for link in links:
             link.cleargrads()
             link.defers_gradient = self.device.xp is np
-        with chainer.using_device(self.device), self._pool.in_use():
-            self.loss(self.inputs(pictures), self.device.send(labels), iteration).backward()
-            for optimizer in self.optimizers.values():
-                optimizer.update()
-        for link in links:
-            link.defers_gradient = False
+        try:
+            with chainer.using_device(self.device), self._pool.in_use():
+                self.loss(self.inputs(pictures), self.device.send(labels), iteration).backward()
+                for optimizer in self.optimizers.values():
+                    optimizer.update()
+        finally:
+            for link in links:
+                link.defers_gradient = False
 
     def scores(self, pictures: np.ndarray) -> np.ndarray:
         with chainer.using_device(self.device), chainer.no_backprop_mode():

@@ -103,9 +103,8 @@ def convolution_2d(x: Any, W: Any, stride: Pair = (1, 1), pad: Pair = (0, 0)) ->
     size = [(n + 2 * p - k) // s + 1 for n, k, s, p in sizes]
     if not (fits and min(size) > 0 and is_compiled(*map(chainer.as_array, (x, W)))):
         return F.convolution_2d(x, W, stride=stride, pad=pad)  # which also says what doesn't fit
-    return Convolution(_Y, (x.shape, W.shape, (len(x), len(W), *size)), stride, pad).apply((x, W))[
-        0
-    ]
+    shapes = x.shape, W.shape, (len(x), len(W), *size)
+    return Convolution(_Y, shapes, stride, pad).apply((x, W))[0]
 
 
 def weighted_patches(

@@ -16,7 +16,10 @@ Array = Any
 
 def is_compiled(*arrays: Array) -> bool:
     """Whether the CPU kernels take these."""
-    return all(isinstance(x, np.ndarray) and x.dtype == np.float32 and x.size for x in arrays)
+    return all(
+        isinstance(x, np.ndarray) and x.dtype == np.float32 and x.size and x.flags.aligned
+        for x in arrays
+    )
 
 
 def empty(shape: tuple[int, ...], like: Array) -> Array:

@@ -28,7 +28,7 @@ class Features:
     label: str = "features"
     mirrored: bool = False  # averaged with the mirror image's, and so blind to left and right
     kept: csr_array | None = None
-    known: Mapping[int, np.ndarray] = field(default_factory=dict)  # dense, by the sample's row
+    known: Mapping[int, np.ndarray] = field(default_factory=dict)  # dense, by row; none is skipped
 
     @property
     def samples_at_once(self) -> int:

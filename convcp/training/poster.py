@@ -57,15 +57,18 @@ class AllAtOnce(Learner):
 
 def _descent(optimizer: Optimizer, step: int) -> Descent:
     """With Chainer's defaults, which `Optimizer.build` leaves. Steps count from 1."""
-    rate, decay = float(optimizer.rate), float(optimizer.weight_decay)
+    plain = Descent(SGD, float(optimizer.rate), weight_decay=float(optimizer.weight_decay))
     if optimizer.kind == "adam":
-        return Descent(
-            ADAM, rate * math.sqrt(1 - 0.999**step) / (1 - 0.9**step), 0.1, 0.001, 1e-8, decay
+        beta1, beta2 = 0.9, 0.999
+        rate = plain.rate * math.sqrt(1 - beta2**step) / (1 - beta1**step)
+        return plain._replace(
+            kind=ADAM, rate=rate, first_gain=1 - beta1, second_gain=1 - beta2, epsilon=1e-8
         )
     if optimizer.kind == "adadelta":
-        return Descent(ADADELTA, rate, 0.05, 0.0, 1e-6, decay)
-    kind = MOMENTUM if optimizer.kind == "momentum" else SGD
-    return Descent(kind, rate, 1.0 - optimizer.momentum, weight_decay=decay)
+        return plain._replace(kind=ADADELTA, first_gain=1 - 0.95, epsilon=1e-6)
+    if optimizer.kind == "momentum":
+        return plain._replace(kind=MOMENTUM, first_gain=1.0 - optimizer.momentum)
+    return plain
 
 
 class PosterKernels(AllAtOnce):

@@ -9,7 +9,7 @@ import os
 import signal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from itertools import groupby
+from itertools import groupby, takewhile
 from multiprocessing.connection import Connection
 from multiprocessing.synchronize import Semaphore
 
@@ -38,7 +38,7 @@ def _half_the_cores() -> Iterator[None]:
 
 
 def _claimed(contexts: Iterable[Context], unclaimed: Semaphore) -> Iterator[Context]:
-    return (context for context in contexts if unclaimed.acquire(block=False))
+    return takewhile(lambda _: unclaimed.acquire(block=False), contexts)
 
 
 def _backwards(contexts: Sequence[Context]) -> Iterator[Context]:

@@ -21,6 +21,7 @@ from convcp.kernels.cpu.simd import (
 
 # The rows and columns of a product's block, whose sums fill three quarters of the registers.
 ROWS, COLUMNS = 6, 64 if LANES == 16 else 16
+HAS_VNNI = LANES > 4 and not {"+avx512vnni", "+avxvnni"}.isdisjoint(FEATURES.split(","))
 LARGEST_BYTE = 128 if LANES > 4 else 0  # AVX2 adds two products in 16 bits; Arm has no `add_quads`
 
 
@@ -82,7 +83,7 @@ def add_outer(sums: Any, array: Any, origins: Any, offset: Any, row: Vector) -> 
 
 def _in_register(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     bits = 32 * LANES
-    if "+avx512vnni" in FEATURES or (LANES == 8 and "+avxvnni" in FEATURES):
+    if HAS_VNNI:
         return call_llvm(builder, f"x86.avx512.vpdpbusd.{bits}", sums.type, sums, unsigned, signed)
     names = (
         ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")

@@ -9,6 +9,7 @@ import numpy as np
 from convcp.kernels.cpu.blocks import COLUMNS, ROWS, add_outer, items, no_sums, store_rows
 from convcp.kernels.cpu.compiling import Constant, inline
 from convcp.kernels.cpu.layout import GROUP, RUN, Geometry, list_taps
+from convcp.kernels.cpu.screening import LOWEST
 from convcp.kernels.cpu.simd import (
     at_least,
     floats_at,
@@ -116,7 +117,7 @@ def _mark_winners(
             best = load(u, row, GROUP) + load(biases, bias, GROUP)
             for at in range(GROUP, groups * GROUP, GROUP):
                 best = maximum(best, load(u, row + at, GROUP) + load(biases, bias + at, GROUP))
-            top = splat(largest(best), GROUP)
+            top = splat(max(largest(best), LOWEST), GROUP)
             for group in range(groups):
                 at = group * GROUP
                 score = load(u, row + at, GROUP) + load(biases, bias + at, GROUP)

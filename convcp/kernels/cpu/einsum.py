@@ -3,14 +3,13 @@
 import math
 import re
 import threading
-from functools import lru_cache
 
 import numpy as np
 
 from convcp.kernels.cpu import products
 from convcp.kernels.cpu.blocks import COLUMNS, ROWS
 from convcp.kernels.cpu.layout import GROUP, round_up
-from convcp.kernels.cpu.memory import aligned_zeros
+from convcp.kernels.cpu.memory import aligned_zeros, remembered
 from convcp.kernels.cpu.operands import FIRST_RUN, STRIP, Product
 from convcp.kernels.cpu.optimizers import SGD, Descent
 from convcp.kernels.cpu.products import ADD, DESCEND, TALL_COLUMNS, TALL_ROWS, WRITE
@@ -94,7 +93,7 @@ def _tiled(
     )
 
 
-@lru_cache(maxsize=64)
+@remembered(lambda plan: sum(index.nbytes for index in plan[0][:4]))
 def _plan(spec: str, layouts: tuple[Layout, ...], threads: int) -> tuple[Product, bool]:
     """Also whether the operands swap roles, as they do if a has out's innermost axis."""
     shapes, sizes = [shape for shape, _ in layouts], dict[str, int]()
@@ -102,7 +101,9 @@ def _plan(spec: str, layouts: tuple[Layout, ...], threads: int) -> tuple[Product
     for labels, layout, own in zip(re.split(",|->", spec), layouts, strides, strict=True):
         for label, size, step in zip(labels, *layout, strict=True):
             if size != 1:
-                own[label] = step // 4
+                own[label], odd = divmod(step, 4)
+                if odd:
+                    raise ValueError(f"expected aligned arrays, not strides of {layout[1]}")
                 if sizes.setdefault(label, size) != size:  # the kernel checks no index
                     raise ValueError(f"shapes {shapes} don't fit {spec}")
     if any(size == 0 or sum(x in own for own in strides) < 2 for x, size in sizes.items()):

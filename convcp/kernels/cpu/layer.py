@@ -261,7 +261,7 @@ class Layer:
     def _update_conscience(self, wins: np.ndarray, pace: Pace) -> None:
         """Equation 2, as a gradient."""
         wins, optimizer = wins.ravel()[: len(self.b)], pace.optimizer
-        shortfalls = 1 / len(wins) - wins / wins.sum()
+        shortfalls = 1 / len(wins) - wins / max(wins.sum(), 1)
         if optimizer.is_plain:
             self.b += optimizer.rate * pace.damping * self.branch.conscience * shortfalls
             return

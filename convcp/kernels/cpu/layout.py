@@ -15,12 +15,12 @@ Sparse maps
     row of a patch is one run of entries.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from convcp.kernels.cpu.compiling import inline
+from convcp.kernels.cpu.memory import remembered
 from convcp.kernels.cpu.simd import item, load, splat, store
 from convcp.models.description import Pair
 
@@ -32,7 +32,7 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-@lru_cache(maxsize=32)
+@remembered(lambda array: array.nbytes + 1000)
 def origins_of(frames: tuple[int, ...], kernel: Pair, stride: Pair) -> np.ndarray:
     """Where each patch begins in (picture, row, column, channel) frames, and a block of zeros."""
     pictures, height, width, channels = frames
@@ -42,7 +42,7 @@ def origins_of(frames: tuple[int, ...], kernel: Pair, stride: Pair) -> np.ndarra
     return np.pad((((n * height + y) * width + x) * channels).ravel(), (0, GROUP))
 
 
-@lru_cache(maxsize=32)
+@remembered(lambda array: array.nbytes + 1000)
 def offsets_of(frames: tuple[int, ...], kernel: Pair) -> np.ndarray:
     """Where each tap lies from its patch's beginning."""
     _, _, width, channels = frames

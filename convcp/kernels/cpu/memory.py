@@ -1,16 +1,18 @@
 """Arrays that start on a cache line, and are used again, since fresh pages are slow to touch."""
 
 import math
+import threading
 import weakref
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 SLACK = 128  # bytes after an array's end, which a vector may read
+REMEMBERED = 1 << 25
 
 # glibc keeps freed blocks only up to the size of the largest so far, and at most 32 MiB (see
 # mallopt(3)). After this one, a step's temporary arrays reuse their pages.
@@ -36,14 +38,20 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return _aligned(pool.take if pool else np.empty, shape, dtype)
 
 
+def remembered(size_of: Callable[[Any], int]) -> Any:
+    """A cache of a function's latest results, up to `REMEMBERED` bytes."""
+    return cached(LRUCache(REMEMBERED, size_of), lock=threading.Lock())
+
+
 class Pool:
     """Memory for steps that repeat. It comes back when its last view is gone."""
 
     def __init__(self) -> None:
-        self._free: dict[int, list[np.ndarray]] = defaultdict(list)
+        self._free: dict[int, list[np.ndarray]] = {}  # by size, for those that this step has taken
+        self._earlier: dict[int, list[np.ndarray]] = {}  # and for the others of the last step
 
     def take(self, count: int, dtype: Any) -> np.ndarray:
-        free = self._free[count]
+        free = self._free.setdefault(count, self._earlier.pop(count, []))
         owner = free.pop() if free else np.empty(count, dtype)
         lent = np.frombuffer(owner.data, dtype)  # its views keep this alive, not the owner
         weakref.finalize(lent, free.append, owner)
@@ -51,11 +59,13 @@ class Pool:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        token = _pool.set(self)
+        """For one step. What it doesn't take is let go, as when the batch's size changes."""
+        token, self._earlier, self._free = _pool.set(self), self._free, {}
         try:
             yield
         finally:
             _pool.reset(token)
+            self._earlier = {}
 
 
 class Buffers:

@@ -5,12 +5,14 @@ parallel kernel's first argument is its `Team`. It is entered once by the leader
 enters it again on every thread. So all its work belongs inside one loop over `share`.
 """
 
+import multiprocessing
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache, wraps
+from contextlib import suppress
+from functools import cache, partial, wraps
 from typing import Any
 
 import numba
@@ -18,13 +20,13 @@ from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
 
-from convcp.kernels.cpu.compiling import Code, inline, instruction, kernel, pasted
+from convcp.kernels.cpu.compiling import Code, cached_on_disk, inline, instruction, kernel, pasted
 
 Team = tuple[int, int, int]
 THREAD, THREADS, _LINK = range(3)  # the link leads the leader to `_fan_out`, the rest to a counter
 _LEADER = -1
 
-_PROCESS = os.getpid()
+_lost_threads = threading.Event()  # OpenMP's don't survive a fork
 _busy = threading.Lock()  # Numba's fallback pool aborts if two callers use it at once
 
 _INT = ir.IntType(64)
@@ -47,7 +49,9 @@ def _fan_out(entry: int, frame: int, threads: int) -> None:
 
 @cache
 def _launcher() -> Any:
-    return numba.cfunc("void(int64, int64, int64)", cache=True, parallel=True)(_fan_out)
+    return cached_on_disk(
+        partial(numba.cfunc, "void(int64, int64, int64)"), _fan_out, parallel=True
+    )
 
 
 def _entry_of(function: Any, frame_type: Any) -> Any:
@@ -121,9 +125,22 @@ def take_ticket(team: Any) -> Any:
     return types.int64, generate
 
 
+def _after_fork() -> None:
+    global _busy
+    _busy = threading.Lock()  # another thread may have held it
+    with suppress(ValueError):  # Numba's threads have not been started
+        if numba.threading_layer() == "omp":
+            _lost_threads.set()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+if multiprocessing.parent_process() and multiprocessing.get_start_method() == "fork":
+    _after_fork()
+
+
 def thread_count() -> int:
-    """One after a fork, which OpenMP's threads don't survive."""
-    return numba.get_num_threads() if os.getpid() == _PROCESS else 1
+    return 1 if _lost_threads.is_set() else numba.get_num_threads()
 
 
 def parallel_kernel(function: Code) -> Callable[..., None]:

@@ -82,6 +82,9 @@ def test_what_is_not_compiled_is_left_to_chainer():
     _, x, W, stride, pad = random_layer(1)
     doubles = convolution_2d(x.astype(float), W.astype(float), stride, pad)
     assert_array_equal(doubles.array, convolution_2d(x, W, stride, pad).array)
+    packed = np.zeros(W.shape, [("flag", "u1"), ("W", "f4")])["W"]
+    packed[...] = W
+    assert_array_equal(convolution_2d(x, packed, stride, pad).array, doubles.array)
     with pytest.raises(chainer.utils.type_check.InvalidType):
         convolution_2d(np.concatenate([x, x], axis=1), W)
 

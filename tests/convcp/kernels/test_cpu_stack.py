@@ -253,6 +253,15 @@ def test_weights_that_only_shrink_end_as_zero_not_as_denormals():
     assert stack.weights()["conv"][0].ravel().tolist() == [1, 0]
 
 
+def test_padding_never_wins_though_every_response_overflows():
+    network = Network("one", (Stage((Branch("conv", 2, (1, 2)),), Pooling((1, 1), (1, 1))),))
+    weights = {"conv": (np.full((2, 1, 1, 2), -0.7, np.float32), np.zeros(2, np.float32))}
+    features = CpuStack(network, (1, 1, 2), weights).features(
+        np.full((1, 1, 1, 2), 3e38, np.float32)
+    )
+    assert features.nnz == 0
+
+
 def test_a_batch_of_another_shape_is_refused():
     network = NETWORKS["mnist_cp"]
     stack = CpuStack(network, (1, 28, 28), unit_weights(np.random.default_rng(0), network, 1))
