@@ -43,6 +43,15 @@ def _dense(link: L.Linear, x: chainer.Variable) -> chainer.Variable:
     return F.bias(y.reshape(len(x), -1), link.b)
 
 
+def _drop_half(x: chainer.Variable) -> chainer.Variable:
+    """Chainer's dropout, but with one random bit for a unit in place of 64."""
+    if x.xp is not np or not chainer.config.train:
+        return F.dropout(x, 0.5)
+    drawn = np.frombuffer(np.random.bytes(-(-x.size // 8)), np.uint8)  # noqa: NPY002
+    kept = np.unpackbits(drawn, count=x.size).reshape(x.shape)
+    return F.dropout(x, 0.5, mask=(2 * kept).astype(x.dtype))
+
+
 class Baseline(chainer.Chain):
     def __init__(self, widths: tuple[int, ...], hidden: int, n_classes: int) -> None:
         super().__init__()
@@ -64,5 +73,5 @@ class Baseline(chainer.Chain):
 
     def forward(self, x: Any) -> chainer.Variable:
         x = self.convolve(x)
-        hidden = F.dropout(F.relu(_dense(self[f"fc{self.depth + 1}"], x)), 0.5)
+        hidden = _drop_half(F.relu(_dense(self[f"fc{self.depth + 1}"], x)))
         return _dense(self[f"fc{self.depth + 2}"], hidden)

@@ -41,3 +41,15 @@ def test_the_baseline_has_the_values_and_gradients_of_chainers_functions(widths,
     assert len(expected) == 2 + 2 * len(widths)
     for ours, chainers in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, chainers, rtol=1e-4, atol=1e-4)
+
+
+def test_training_drops_half_of_the_hidden_units_and_doubles_the_rest():
+    baseline, x = Baseline((2, 2), 1001, 1001), np.zeros((9, 1, 16, 16), np.float32)
+    baseline(x)
+    baseline.fc3.b.array[...], baseline.fc4.W.array[...] = 1, np.eye(1001)
+    with seeded(0, Stream.DROPOUT):
+        hidden = baseline(x).array
+    assert set(hidden.ravel()) == {0, 2} and hidden.mean() == pytest.approx(1, abs=0.04)
+    assert len(np.unique(hidden, axis=0)) == 9
+    with chainer.using_config("train", False):
+        assert (baseline(x).array == 1).all()
