@@ -6,7 +6,7 @@
 Each path takes turns with its rival on the same batches, so that a busy machine slows them alike,
 and each figure is the median over the rounds. A limit is the time of the step's multiplications at
 the rate of one large float32 product. For the kernels it counts only inputs that aren't zero, and
-the second stage at the rate of byte products; sums that patches share could in principle beat it.
+the second stage at the rate of bytes; sums that patches share could in principle beat it.
 """
 
 import argparse
@@ -40,7 +40,8 @@ from convcp.training.trained import Trained
 
 TURN_SECONDS = 0.5
 BATCHES = 20  # that a turn goes round
-BYTE_GAIN = 4 if HAS_VNNI else 4 / 3 if LANES > 4 else 1  # over float products
+# A vector holds four times as many bytes as floats. Without VNNI, their product takes two steps.
+ADDING_GAIN, PRODUCT_GAIN = 4, 4 if HAS_VNNI else 2 if LANES > 4 else 1
 DATA = {"lenet_cp": "cifar10", "lenet": "cifar10", "mnist_cp": "mnist", "mnist": "mnist"}
 
 dataset = cache(load_dataset)
@@ -105,7 +106,7 @@ def competitive(
         maps = CpuStack(below, start.picture, by_layer(below, start.weights), ratio).features(
             batches[0]
         )
-        second *= maps.nnz / math.prod(maps.shape) / BYTE_GAIN
+        second *= maps.nnz / math.prod(maps.shape) / (PRODUCT_GAIN if ratio else ADDING_GAIN)
     return Contest(
         lambda: partial(start.learner(Compute(backend=backend), optimizer).step, course),
         on_torch,
