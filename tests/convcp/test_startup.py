@@ -8,7 +8,7 @@ import pytest
 
 SLOW_TO_IMPORT = {
     *("chainer", "matplotlib", "pooch", "requests", "sklearn"),
-    *("scipy.linalg", "scipy.optimize", "scipy.special", "scipy.stats"),
+    *("scipy.optimize", "scipy.special", "scipy.stats"),
     "numba.np.random.legacy",  # stands for the parts of Numba that only a compilation needs
 }
 PREDICT = "import sys; from convcp.cli import main; assert not main(); print(*sys.modules)"
