@@ -76,10 +76,10 @@ def _tiled(
     copies_rows = bool(is_far and n_rows > 1 and rows[0][1] - rows[0][0] == 1)
     others = count * -(-n_columns // tile_columns)
     row_tiles = round_up(-(-n_rows // TILE_ROWS), threads // math.gcd(others, threads))
-    padded, of_terms = np.arange(n_rows + STRIP).clip(max=n_rows - 1), _index(*terms)
+    padded, of_terms = np.pad(rows, ((0, 0), (0, STRIP)), "edge"), _index(*terms)
     return Product(
         batch=np.stack(batch, axis=1),
-        rows=_index(rows[0][padded], rows[1][padded]),
+        rows=_index(*padded) if copies_rows else padded,
         columns=_index(columns[0][grouped], columns[1][grouped]),
         terms=of_terms,
         n_rows=n_rows,

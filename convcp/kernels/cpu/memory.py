@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 SLACK = 128  # bytes after an array's end, which a vector may read
-REMEMBERED = 1 << 25
+REMEMBERED = 1 << 26
 
 # glibc keeps freed blocks only up to the size of the largest so far, and at most 32 MiB (see
 # mallopt(3)). After this one, a step's temporary arrays reuse their pages.

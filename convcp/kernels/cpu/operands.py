@@ -20,7 +20,9 @@ class Product(NamedTuple):
     """out[row, column] = Σ a[row, term] · b[term, column], for each of a batch."""
 
     batch: np.ndarray  # (product, offset in a, b and out)
-    rows: np.ndarray  # an index of a and out, padded with its last row
+    rows: (
+        np.ndarray
+    )  # an index of a and out, padded with its last row; runs only if they are copied
     columns: np.ndarray  # an index of b and out, in groups that are consecutive in out
     terms: np.ndarray  # an index of a and b
     n_rows: int

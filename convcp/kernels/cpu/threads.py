@@ -107,11 +107,9 @@ def share(team: Team, count: int) -> range:
 @inline
 def part_of(team: Team, count: int) -> tuple[int, int]:
     thread, threads = team[THREAD], team[THREADS]
-    return (
-        (0, 0)
-        if thread == _LEADER
-        else (count * thread // threads, count * (thread + 1) // threads)
-    )
+    if thread == _LEADER:
+        return 0, 0
+    return count * thread // threads, count * (thread + 1) // threads
 
 
 @instruction
@@ -135,8 +133,8 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
-if multiprocessing.parent_process() and multiprocessing.get_start_method() == "fork":
-    _after_fork()
+if multiprocessing.parent_process() and multiprocessing.get_start_method(True) in (None, "fork"):
+    _after_fork()  # this module may be new to the child, but Numba is not
 
 
 def thread_count() -> int:

@@ -48,14 +48,14 @@ def test_memory_does_not_pile_up_as_shapes_change():
     pool, weights = Pool(), np.ones((3, 2), np.float32)
     einsum("rk,kc->rc", weights.T, weights, np.empty((2, 2), np.float32))
     tracemalloc.start()
-    for rows in range(200_000, 200_020):  # each takes 6 MB to plan and 4 MB from the pool
+    for rows in range(200_000, 200_040):  # each takes 3 MB to plan and 4 MB from the pool
         with pool.in_use():
             x = aligned_empty((rows, 3), np.float32)
             x.fill(1)
             einsum("rk,kc->rc", x, weights, aligned_empty((rows, 2), np.float32))
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < 50e6
+    assert held < 80e6
 
 
 def test_kernels_run_where_no_cache_can_be_written():
