@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
 from convcp.errors import InputError
+from convcp.kernels.cpu.compiling import kernel
 from convcp.kernels.cpu.stack import CpuStack
 from convcp.models.description import Branch, Network, Pooling, Stage
 from convcp.training.patches import by_layer
@@ -47,7 +47,7 @@ def _up_to(network: Network, layer: str) -> Network:
     )
 
 
-@njit(cache=True)
+@kernel
 def _add_fields(
     x: np.ndarray, pictures: np.ndarray, corners: np.ndarray, filters: np.ndarray, sums: np.ndarray
 ) -> None:

@@ -11,6 +11,7 @@ import chainer
 import chainer.functions as F
 import numpy as np
 from chainer import Variable
+from chainer.utils.conv import get_conv_outsize
 
 from convcp.functions.strided import apart, einsum, is_compiled, padded, patches_of
 from convcp.kernels.cpu import pooling
@@ -100,7 +101,7 @@ class Convolution(chainer.FunctionNode):
 def convolution_2d(x: Any, W: Any, stride: Pair = (1, 1), pad: Pair = (0, 0)) -> Variable:
     fits = x.ndim == W.ndim == 4 and x.shape[1] == W.shape[1]
     sizes = zip(x.shape[2:], W.shape[2:], stride, pad, strict=False)
-    size = [(n + 2 * p - k) // s + 1 for n, k, s, p in sizes]
+    size = [get_conv_outsize(*axis) for axis in sizes]
     if not (fits and min(size) > 0 and is_compiled(*map(chainer.as_array, (x, W)))):
         return F.convolution_2d(x, W, stride=stride, pad=pad)  # which also says what doesn't fit
     shapes = x.shape, W.shape, (len(x), len(W), *size)

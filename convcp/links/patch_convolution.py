@@ -7,6 +7,7 @@ import chainer
 import chainer.functions as F
 import numpy as np
 
+from convcp.functions.strided import patches_of
 from convcp.links.convolution_2d_cp import Convolution2DCP
 from convcp.models.description import Branch
 
@@ -19,12 +20,7 @@ def cut_patches(x: Any, branch: Branch) -> Any:
     mode = "edge" if branch.pad_with == "edge" else "constant"
     margins = (0, 0), (0, 0), (pad_y, pad_y), (pad_x, pad_x)
     frame = xp.pad(seen, margins, mode) if pad_y or pad_x else seen
-    picture, channel, row, column = frame.strides
-    return xp.lib.stride_tricks.as_strided(
-        frame,
-        (len(x), *branch.output_size(x.shape[2:]), x.shape[1], *branch.kernel),
-        (picture, row * branch.stride[0], column * branch.stride[1], channel, row, column),
-    )
+    return patches_of(frame, 2, branch.kernel, branch.stride).transpose(0, 2, 3, 1, 4, 5)
 
 
 class PatchConvolution(Convolution2DCP):

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from convcp.kernels.cpu.compiling import instruction
+from convcp.kernels.cpu.compiling import Code, instruction
 from convcp.kernels.cpu.simd import (
     FEATURES,
     LANES,
@@ -57,10 +57,15 @@ def _pointers(context: Any, builder: Any, kind: Any, array: Any, origins: Any, o
     return [builder.gep(start, [offset]) for start in starts]
 
 
-@instruction
-def no_sums(rows: Any, width: Any) -> Any:
-    result = types.UniTuple(Vector(types.float32, constant(width)), constant(rows))
-    return result, lambda context, builder, *_: context.get_constant_null(result)
+def _zeros_of(dtype: Any) -> Code:
+    def zeros(rows: Any, width: Any) -> Any:
+        result = types.UniTuple(Vector(dtype, constant(width)), constant(rows))
+        return result, lambda context, builder, *_: context.get_constant_null(result)
+
+    return instruction(zeros)
+
+
+no_sums, no_quad_sums = _zeros_of(types.float32), _zeros_of(types.int32)
 
 
 @instruction
@@ -100,12 +105,6 @@ def _in_register(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     return builder.add(
         sums, call_llvm(builder, f"x86.{names[1]}", sums.type, pairs, ir.Constant(words, 1))
     )
-
-
-@instruction
-def no_quad_sums(rows: Any, width: Any) -> Any:
-    result = types.UniTuple(Vector(types.int32, constant(width)), constant(rows))
-    return result, lambda context, builder, *_: context.get_constant_null(result)
 
 
 @instruction

@@ -84,7 +84,7 @@ class Layer:
         tile = binary.WIDE_TILE if is_wide else binary.NARROW_TILE
         table, is_stale = self._table("bytes", self.weights.shape[1], tile, np.uint8)
         if is_stale:
-            update.fill_bytes(self.weights, table, self._bounds, self._rounded())
+            self._fill_bytes(table, update.LEVELS, 0)
         return table
 
     def _float_table(self) -> np.ndarray:
@@ -95,11 +95,15 @@ class Layer:
         return table
 
     def _quad_table(self) -> np.ndarray:
-        rounded = self._rounded()
-        table, is_stale = self._table("quads", rounded.shape[2] // 4, COLUMNS, np.int32)
+        table, is_stale = self._table("quads", self._rounded().shape[2] // 4, COLUMNS, np.int32)
         if is_stale:
-            update.fill_quads(self.weights, table, self._bounds, rounded, rounded.view(np.int32))
+            self._fill_bytes(table, 255, -128)
         return table
+
+    def _fill_bytes(self, table: np.ndarray, levels: int, lowest: int) -> None:
+        rounded = self._rounded()
+        items = rounded.view(table.dtype)
+        update.fill_bytes(self.weights, levels, lowest, table, self._bounds, rounded, items)
 
     def _rounded(self) -> np.ndarray:
         shape = thread_count(), GROUP, round_up(self.weights.shape[1], 4 * GROUP)

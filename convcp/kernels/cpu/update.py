@@ -131,18 +131,14 @@ def fill_floats(weights: np.ndarray, table: np.ndarray) -> None:
 
 
 @parallel_kernel
-def fill_quads(
-    team: Team,
-    weights: np.ndarray,
-    table: np.ndarray,
-    bounds: np.ndarray,
-    rounded: np.ndarray,
-    quads: np.ndarray,
-) -> None:
-    """Signed bytes, four taps to an item. `rounded` and `quads` are the same memory."""
+def fill_bytes(
+    team: Team, weights: np.ndarray, levels: int, lowest: int, table: np.ndarray,
+    bounds: np.ndarray, rounded: np.ndarray, items: np.ndarray,
+) -> None:  # fmt: skip
+    """`items` is `rounded` seen in the table's type, of which one may hold several taps."""
     for group in share(team, len(weights) // GROUP):
-        _round_group(weights, group, 255, -128, bounds, rounded[team[THREAD]])
-        _enter_group(quads[team[THREAD]], 0, group, table)
+        _round_group(weights, group, levels, lowest, bounds, rounded[team[THREAD]])
+        _enter_group(items[team[THREAD]], 0, group, table)
 
 
 @parallel_kernel
@@ -175,15 +171,6 @@ def learn_binary(
                     _round_group(weights, group, LEVELS, 0, bounds, rounded[thread])
                     _enter_group(rounded[thread], 0, group, table)
             first = take_ticket(team) * together
-
-
-@parallel_kernel
-def fill_bytes(
-    team: Team, weights: np.ndarray, table: np.ndarray, bounds: np.ndarray, rounded: np.ndarray
-) -> None:
-    for group in share(team, len(weights) // GROUP):
-        _round_group(weights, group, LEVELS, 0, bounds, rounded[team[THREAD]])
-        _enter_group(rounded[team[THREAD]], 0, group, table)
 
 
 @parallel_kernel
