@@ -25,7 +25,10 @@ class TorchStack:
 
     @torch.no_grad()
     def step(self, batch: np.ndarray, course: Course) -> None:
-        x = torch.as_tensor(batch).to(self.device, memory_format=torch.channels_last)
+        x = torch.as_tensor(batch)
+        if self.device != "cpu":  # so that the host need not wait
+            x = x.pin_memory().to(self.device, non_blocking=True)
+        x = x.contiguous(memory_format=torch.channels_last)
         dampings = self.network.dampings()
         for stage in self.network.stages:
             is_last = stage is self.network.stages[-1]

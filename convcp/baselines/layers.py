@@ -45,7 +45,8 @@ class Affine(chainer.Function):
             gW = wiring.outer(above, below)
         else:
             self.rule.outer = wiring, above, below
-        gb = get_array_module(y).einsum("rcon->rco", gy)  # several times as fast as `sum`
+        # NumPy's einsum is several times as fast as its sum, and CuPy's is slow to call.
+        gb = np.einsum("rcon->rco", gy) if isinstance(gy, np.ndarray) else gy.sum(axis=3)
         return gx, gW, gb.sum(axis=(0, 1), keepdims=True) if wiring.shared else gb
 
 
@@ -64,8 +65,8 @@ class SquaredDistance(chainer.Function):
         h, target = inputs
         xp = get_array_module(h)
         self._difference = xp.subtract(h, target, out=empty(h.shape, h))
-        squares = xp.einsum("rcon,rcon->rco", self._difference, self._difference)
-        return (xp.asarray(squares.sum() / h.shape[3], h.dtype),)
+        flat = self._difference.reshape(-1)
+        return (xp.asarray(flat.dot(flat) / h.shape[3], h.dtype),)
 
     def backward(self, inputs: tuple[Array, Array], gradients: tuple[Array]) -> tuple[Array, None]:
         h, _ = inputs

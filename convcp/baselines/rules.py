@@ -7,6 +7,7 @@ batch. `layers[l]` is the paper's f with index l + 1, since lists count from 0.
 import math
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import chainer
 import chainer.functions as F
@@ -39,16 +40,21 @@ def _cross_entropy(logits: Variable, labels: Array) -> Variable:
     return F.softmax_cross_entropy(_by_sample(logits), labels)
 
 
-def _standard_normal(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+def _standard_normal(random: np.random.Generator, shape: tuple[int, ...], xp: Any = np) -> Array:
     """By Box and Muller's method, whose whole arrays are three times as fast as NumPy's own."""
     count = math.prod(shape)
-    drawn = random.random(dtype=np.float32, out=aligned_empty((2, -(-count // 2)), np.float32))
-    (radii, angles), normal = drawn, aligned_empty(drawn.shape, np.float32)
-    np.log(np.subtract(1, radii, out=radii), out=radii)
-    np.sqrt(np.multiply(radii, -2, out=radii), out=radii)
+    if xp is np:
+        drawn = random.random(dtype=np.float32, out=aligned_empty((2, -(-count // 2)), np.float32))
+    else:
+        from convcp.kernels.cuda.draws import uniform_pairs  # needs CuPy
+
+        drawn = uniform_pairs(random, -(-count // 2))
+    (radii, angles), normal = drawn, empty(drawn.shape, drawn)
+    xp.log(xp.subtract(1, radii, out=radii), out=radii)
+    xp.sqrt(xp.multiply(radii, -2, out=radii), out=radii)
     angles *= 2 * math.pi
-    np.cos(angles, out=normal[0])
-    np.sin(angles, out=normal[1])
+    xp.cos(angles, out=normal[0])
+    xp.sin(angles, out=normal[1])
     normal *= radii
     return normal.reshape(-1)[:count].reshape(shape)
 
@@ -80,7 +86,7 @@ class Backpropagation:
         """Make whatever carries errors or targets down, in place of the weights."""
 
     def inputs(self, pictures: np.ndarray) -> Array:
-        return self.device.send(np.ascontiguousarray(pictures.transpose(2, 3, 1, 0)))
+        return self.device.xp.ascontiguousarray(self.device.send(pictures).transpose(2, 3, 1, 0))
 
     def logits(self, h: Array) -> Variable:
         for layer in self.layers[:-1]:
@@ -182,9 +188,7 @@ class TargetPropagation(Backpropagation):
         """N(0, σ²) for each activity that an inverse reconstructs, the same on every device."""
         random, noise = np.random.default_rng([self.seed, RuleStream.NOISE, iteration]), {}
         for level, inverse in enumerate(self.inverses, start=1):
-            noise[level] = self.device.send(
-                _standard_normal(random, (*inverse.wiring.inputs, batch))
-            )
+            noise[level] = _standard_normal(random, (*inverse.wiring.inputs, batch), self.device.xp)
             noise[level] *= self.settings.sigma
         return noise
 

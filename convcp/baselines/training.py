@@ -70,6 +70,8 @@ def new_learner(
     trained, fixed = kind.count_weights(wirings)
     units = sum(int(np.prod(wiring.inputs)) for wiring in wirings)
     working = (SAVED_BYTES + 4) * trained + 4 * fixed + ACTIVITY_BYTES * units * batch
+    if gpu >= 0:  # where patches are copies, which a layer and its inverse both keep
+        working += 12 * batch * sum(w.fan_in * w.outputs[0] * w.outputs[1] for w in wirings)
     saving = SAVED_BYTES * trained * checkpoints
     purpose = f"{rule} on the {network} network, with {trained + fixed:,} weights,"
     remedy = "use smaller pictures, a smaller batch or a larger machine"
@@ -174,7 +176,8 @@ def train(
         )
         lesson = Lesson(seed=seed, schedule=Schedule(iterations), mirror=flips)
         readout = _Comparison(learner, lesson, augmented, rule)
-        test = Features(None, data.samples(TEST), batch)
+        # The host waits for a GPU after each test batch, and a test needs less memory than a step.
+        test = Features(None, data.samples(TEST), batch * (4 if gpu >= 0 else 1))
         tested = partial(errors_of, readout, test, Loop())
         curve = _CurveUntilFlat(check_every or iterations, iterations, tested, patience)
         output.say(f"Training the {network} network by {rule} on {data.name}.")

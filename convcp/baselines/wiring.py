@@ -7,8 +7,12 @@ a matrix, and a whole layer is one batched product. The arrays may be NumPy's or
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from convcp.functions.strided import Array, apart, einsum, empty, padded, patches_of
+from convcp.models.description import Branch
 
 Shape = tuple[int, int, int]  # height, width, channels
 
@@ -56,13 +60,28 @@ class Wiring:
         rows, columns = (1, 1) if self.shared else self.outputs[:2]
         return rows, columns, self.channels, self.fan_in
 
+    @cached_property
+    def _cuda(self) -> Any:
+        from convcp.kernels.cuda.local import LocalProducts  # needs CuPy
+
+        branch = Branch("", self.channels, self.kernel, (self.stride,) * 2, (self.pad,) * 2)
+        return LocalProducts(branch, self.inputs)
+
+    def _is_for_cuda(self, x: Array) -> bool:
+        """Shared weights make one large product, which CuPy's own einsum does well."""
+        return not (isinstance(x, np.ndarray) or self.shared) and x.dtype == np.float32
+
     def up(self, W: Array, x: Array) -> Array:
         """W x."""
+        if self._is_for_cuda(x):
+            return self._cuda.up(W, self.patches(x))
         y = empty((*self.outputs, x.shape[-1]), x)
         return einsum("rcojih,rcijhn->rcon", self.unfolded(W), self.patches(x), y)
 
     def down(self, W: Array, y: Array) -> Array:
         """Wᵀ y."""
+        if self._is_for_cuda(y):
+            return self._cuda.down(W, y)
         (height, width, channels), pad = self.inputs, self.pad
         frame = empty((height + 2 * pad, width + 2 * pad, channels, y.shape[-1]), y)
         if is_added := self != Wiring.full(self.inputs, self.channels):
@@ -75,6 +94,8 @@ class Wiring:
 
     def outer(self, y: Array, x: Array) -> Array:
         """y xᵀ at the connections, summed over the batch."""
+        if self._is_for_cuda(y):
+            return self._cuda.outer(y, self.patches(x))
         sums = empty(self.weight_shape, y)
         einsum(OUTER, y, self.patches(x), self.unfolded(sums))
         return sums
@@ -91,4 +112,6 @@ class Wiring:
             return x
         if x.shape[:3] != self.inputs:
             raise ValueError(f"expected activity of shape {self.inputs}, not {x.shape[:3]}")
+        if self._is_for_cuda(x):
+            return self._cuda.patches(x)
         return patches_of(padded(x, 0, (self.pad,) * 2), 0, self.kernel, (self.stride,) * 2)

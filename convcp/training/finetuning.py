@@ -134,8 +134,8 @@ def finetune(
         # From a winner ratio of 1, features depend on their batch, and keeping would change them.
         if job.winner_ratio < 1:
             if schedule.iterations * job.batch > len(train.samples):
-                train.keep_if_room(output.quiet)
-            task.test.keep_if_room(output.quiet)
+                task.readout.keep_if_room(train, output.quiet)
+            task.readout.keep_if_room(task.test, output.quiet)
         return task.complete(run, "Fine-tuning", train, [*every, curve])
 
 

@@ -11,16 +11,17 @@ from convcp.training.descent import KernelDescent
 from convcp.training.features import Features
 from convcp.training.poster import PosterKernels
 from convcp.training.readouts import Lesson
+from convcp.training.runs import Loop
 from convcp.training.settings import Compute
 from convcp.training.storage import Arrays
 
 
 class GpuDescent(KernelDescent):
-    """Kept features move to the device if they fit. Others are computed there for each batch."""
+    """Features are kept on the device if they fit, and else computed there for each batch."""
 
     def __init__(self, weights: Arrays, lesson: Lesson, compute: Compute) -> None:
         self._compute, self._device = compute, compute.device
-        self._uploaded: dict[Features, Rows | None] = {}
+        self._kept: dict[Features, Rows] = {}
         super().__init__(weights, lesson)
 
     def load(self, W: np.ndarray, b: np.ndarray) -> None:
@@ -31,16 +32,26 @@ class GpuDescent(KernelDescent):
         with chainer.using_device(self._device):
             return self._linear.weights()
 
-    def _on_device(self, features: Features) -> Rows | None:
-        if features.kept is not None and features not in self._uploaded:
-            fits = 2 * 8 * features.kept.nnz < free_gpu_memory(self._compute.gpu)  # half stays free
-            self._uploaded[features] = Rows.upload(features.kept) if fits else None
-        return self._uploaded.get(features)
+    def keep_if_room(self, features: Features, quiet: bool) -> None:
+        samples, learner, parts = features.samples, features.learner, []
+        assert isinstance(learner, PosterKernels)
+        if samples.windows > 1:
+            return super().keep_if_room(features, quiet)
+        if samples.files is not None or 3 * features.size() > free_gpu_memory(self._compute.gpu):
+            return
+
+        def step(number: int) -> None:
+            x, _ = samples.read_from(number * features.batch, features.batch)
+            parts.append(learner.kernels.rows(x).packed())
+
+        with chainer.using_device(self._device):
+            Loop(quiet).loop(features.label, len(features), step, unit="batches")
+            self._kept[features] = Rows.joined(parts)
 
     def step(self, features: Features, batches: TrainingBatches, number: int) -> None:
         assert isinstance(features.learner, PosterKernels)
         with chainer.using_device(self._device):
-            if rows := self._on_device(features):
+            if rows := self._kept.get(features):
                 chosen = batches.indices(number)
                 labels = features.samples.labels[chosen]
             elif features.samples.windows > 1:  # a clip's windows are averaged on the host
@@ -58,7 +69,8 @@ class GpuDescent(KernelDescent):
         with chainer.using_device(self._device):
             return np.concatenate([self._linear.scores(Rows.upload(part)) for part in parts])
 
-    def scores_of_kept(self, features: Features) -> np.ndarray:
+    def scores_of_kept(self, features: Features) -> np.ndarray | None:
+        if features not in self._kept:
+            return super().scores_of_kept(features)
         with chainer.using_device(self._device):
-            rows = self._on_device(features)
-            return self._linear.scores(rows) if rows else self.scores(features.kept)
+            return self._linear.scores(self._kept[features])

@@ -52,8 +52,13 @@ class Readout:
     def scores(self, features: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def scores_of_kept(self, features: Features) -> np.ndarray:
-        return self.scores(features.kept)
+    def keep_if_room(self, features: Features, quiet: bool) -> None:
+        """Compute them once, for steps or tests that would each compute them again."""
+        features.keep_if_room(quiet)
+
+    def scores_of_kept(self, features: Features) -> np.ndarray | None:
+        """None unless they are kept."""
+        return None if features.kept is None else self.scores(features.kept)
 
     def weights(self) -> Arrays:
         raise NotImplementedError
@@ -108,8 +113,8 @@ def errors_of(readout: Readout, test: Features, loop: Loop, *verdicts: Verdicts)
         for each in verdicts:
             each.add(scores, rows)
 
-    if test.kept is not None:
-        take(readout.scores_of_kept(test), slice(None))
+    if (scores := readout.scores_of_kept(test)) is not None:
+        take(scores, slice(None))
     else:
         test.feed(lambda x, rows: take(readout.scores(x), rows), loop, tally, *verdicts)
     count, wrong, far_off = tally.counts.tolist()

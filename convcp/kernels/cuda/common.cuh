@@ -3,6 +3,7 @@
 // Weights      (filter, tap), where a tap is (kernel row, kernel column, channel) flattened.
 // Table        The weights again, as (tile, tap, filter in the tile), padded with zeros. An input
 //              adds one row of a tile, which is one 128-byte cache line.
+// Halves       The weights in half precision, with zeros for the filters that pad the last tile.
 // Sparse maps  A line is one row of one picture. `entries` lists the flat (column, channel)
 //              indices of a line that are not zero, in order, and `starts` says where each column
 //              begins in that list. So each kernel row of a patch is one run of entries. `values`
@@ -40,6 +41,21 @@ __device__ inline long long thread_number() {
 }
 
 __device__ inline float minus_infinity() { return __uint_as_float(0xff800000u); }
+
+// CUDA's header for half precision is not among those that its run-time compiler brings.
+#ifdef __CUDA_ARCH__
+__device__ inline unsigned half_bits(float x) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return bits;
+}
+
+__device__ inline float half_value(unsigned short bits) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+#endif
 
 struct Place {
     int picture, y, x;

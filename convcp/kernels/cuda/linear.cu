@@ -1,28 +1,34 @@
 // A linear read-out on sparse rows of features. W is (feature, class).
 //
-// Row r has the ascending `columns` from begins[r] up to ends[r]. `values` is null where all are
+// Row r has distinct `columns` from begins[r] up to ends[r]. `values` is null where all are
 // 1. `chosen` names the rows of the batch, or is null for the first rows in order.
 
-constexpr int GROUP = 16;    // classes that a block scores
-constexpr int SLICES = 16;   // of a row, summed apart and then in order
-constexpr int SEGMENT = 32;  // features whose weights for one class belong to one thread
+constexpr int GROUP = 16;   // classes that a block scores
+constexpr int SLICES = 64;  // of a row, summed apart and then in order
 
-// A block of SLICES * GROUP threads per sample (x) and group of classes (y).
-extern "C" __global__ void score_rows(const long long* __restrict__ begins,
-                                      const long long* __restrict__ ends,
-                                      const int* __restrict__ columns,
-                                      const float* __restrict__ values,
-                                      const int* __restrict__ chosen, const float* __restrict__ W,
-                                      const float* __restrict__ b, int classes,
-                                      float* __restrict__ scores) {
+// A block of SLICES * GROUP threads per sample (x) and group of classes (y). `spread`, if not null,
+// is zeros beforehand, and gets the batch as (sample, feature).
+extern "C" __global__ void __launch_bounds__(1024)
+score_rows(const long long* __restrict__ begins, const long long* __restrict__ ends,
+           const int* __restrict__ columns, const float* __restrict__ values,
+           const int* __restrict__ chosen, const float* __restrict__ W, const float* __restrict__ b,
+           int features, int classes, float* __restrict__ scores, float* __restrict__ spread) {
     __shared__ float parts[SLICES][GROUP];
     long long sample = blockIdx.x, row = chosen ? chosen[sample] : sample;
     int slice = threadIdx.x / GROUP, member = threadIdx.x % GROUP;
     int label = blockIdx.y * GROUP + member;
 
+    long long begin = begins[row], end = ends[row];
+    if (spread && blockIdx.y == 0) {
+        for (long long i = begin + threadIdx.x; i < end; i += blockDim.x) {
+            spread[sample * features + columns[i]] = values ? values[i] : 1.0f;
+        }
+    }
+
     float sum = 0.0f;
     if (label < classes) {
-        for (long long i = begins[row] + slice; i < ends[row]; i += SLICES) {
+#pragma unroll 4
+        for (long long i = begin + slice; i < end; i += SLICES) {
             sum = fmaf(values ? values[i] : 1.0f, W[(long long)columns[i] * classes + label], sum);
         }
     }
@@ -60,36 +66,22 @@ loss_gradient(float* __restrict__ scores, const int* __restrict__ labels, int cl
     }
 }
 
-// SGD, touching only the features that are on. A thread owns one class's weights in one segment
-// and takes the samples in order, so it needs no atomics. The first segment's threads own b too.
-extern "C" __global__ void descend(const long long* __restrict__ begins,
-                                   const long long* __restrict__ ends,
-                                   const int* __restrict__ columns,
-                                   const float* __restrict__ values,
-                                   const int* __restrict__ chosen, int samples,
+// SGD. A thread owns one weight and takes the samples in order, so it needs no atomics. Those past
+// the last feature own b.
+extern "C" __global__ void descend(const float* __restrict__ spread, int samples,
                                    const float* __restrict__ errors, int features, int classes,
                                    float rate, float* __restrict__ W, float* __restrict__ b) {
-    long long first = thread_number() / classes * SEGMENT;
-    if (first >= features) return;
+    long long feature = thread_number() / classes;
+    if (feature > features) return;
     int label = thread_number() % classes;
+    bool is_bias = feature == features;
 
-    float bias_step = 0.0f;
+    float gradient = 0.0f;
+#pragma unroll 8
     for (long long sample = 0; sample < samples; ++sample) {
-        long long row = chosen ? chosen[sample] : sample, i = begins[row], end = ends[row];
-        for (long long above = end; i < above;) {  // bisect for the segment's first column
-            long long middle = (i + above) / 2;
-            if (columns[middle] < first) {
-                i = middle + 1;
-            } else {
-                above = middle;
-            }
-        }
-        float step = -rate * errors[sample * classes + label];
-        for (; i < end && columns[i] < first + SEGMENT; ++i) {
-            float& w = W[(long long)columns[i] * classes + label];
-            w = fmaf(values ? values[i] : 1.0f, step, w);
-        }
-        bias_step += step;
+        float x = is_bias ? 1.0f : spread[sample * features + feature];
+        gradient = fmaf(x, errors[sample * classes + label], gradient);
     }
-    if (first == 0) b[label] += bias_step;
+    float& weight = is_bias ? b[label] : W[thread_number()];
+    if (gradient != 0.0f) weight = fmaf(-rate, gradient, weight);
 }

@@ -1,18 +1,20 @@
 """A linear read-out of sparse feature rows, trained by SGD without leaving the device."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cupy
 import numpy as np
 from scipy.sparse import csr_array
 
 from convcp.kernels.cuda.launch import ceil_div, launch, launch_threads, upload
-from convcp.kernels.cuda.sources import GROUP, SEGMENT, SLICES, WARP
+from convcp.kernels.cuda.sources import GROUP, SLICES, WARP
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Row r has the ascending `columns` from `begins[r]` up to `ends[r]`, counted flat."""
+    """Row r has distinct `columns` from `begins[r]` up to `ends[r]`, counted flat."""
 
     begins: cupy.ndarray
     ends: cupy.ndarray
@@ -22,12 +24,39 @@ class Rows:
 
     @classmethod
     def upload(cls, features: csr_array) -> "Rows":
-        if not features.has_sorted_indices:
+        if not features.has_sorted_indices:  # their order decides how sums round
             features = features.sorted_indices()
         starts = upload(features.indptr, np.int64)
         values = None if (features.data == 1).all() else upload(features.data, np.float32)
         columns = upload(features.indices, np.int32)
         return cls(starts[:-1], starts[1:], columns, values, features.shape[1])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Of packed rows, which all have values or all lack them."""
+        counts = cupy.concatenate([part.ends - part.begins for part in parts])
+        columns, values = cupy.concatenate([part.columns for part in parts]), None
+        if parts[0].values is not None:
+            values = cupy.concatenate([part.values for part in parts])
+        return cls._from_counts(counts, columns, values, parts[0].features)
+
+    @classmethod
+    def _from_counts(cls, counts: cupy.ndarray, *others: Any) -> "Rows":
+        ends = counts.cumsum()
+        return cls(ends - counts, ends, *others)
+
+    def packed(self) -> "Rows":
+        """Without the gaps in rows that each have room for all features. Waits for the device."""
+        counts = self.ends - self.begins
+        filled = cupy.flatnonzero(cupy.arange(self.features) < counts[:, None])
+        values = None if self.values is None else self.values.take(filled)
+        return self._from_counts(counts, self.columns.take(filled), values, self.features)
+
+    def download(self) -> csr_array:
+        """Of packed rows."""
+        columns, starts = self.columns.get(), np.append(0, self.ends.get()).astype(np.int32)
+        values = np.ones(len(columns), np.float32) if self.values is None else self.values.get()
+        return csr_array((values, columns, starts), shape=(len(self.ends), self.features))
 
 
 class CudaLinear:
@@ -48,11 +77,13 @@ class CudaLinear:
             raise IndexError(f"the chosen rows are not all among the {len(rows.begins)} given")
         return (*parts, upload(chosen, np.int32)), len(chosen)
 
-    def _scores(self, batch: tuple[object, ...], samples: int) -> cupy.ndarray:
+    def _scores(
+        self, batch: tuple[object, ...], samples: int, spread: cupy.ndarray | None = None
+    ) -> cupy.ndarray:
         scores = cupy.empty((samples, self._classes), np.float32)
         launch(
             "linear.score_rows", (samples, ceil_div(self._classes, GROUP)), SLICES * GROUP,
-            (*batch, self._W, self._b, self._classes, scores),
+            (*batch, self._W, self._b, self._features, self._classes, scores, spread),
         )  # fmt: skip
         return scores
 
@@ -67,12 +98,13 @@ class CudaLinear:
         batch, samples = self._batch(rows, chosen)
         if labels.shape != (samples,):
             raise ValueError(f"{samples} rows don't fit labels of shape {labels.shape}")
-        errors = self._scores(batch, samples)
+        spread = cupy.zeros((samples, self._features), np.float32)
+        errors = self._scores(batch, samples, spread)
         arguments = (errors, upload(labels, np.int32), self._classes, bool(mse))
         launch("linear.loss_gradient", (samples,), WARP, arguments)
         launch_threads(
-            "linear.descend", ceil_div(self._features, SEGMENT) * self._classes,
-            (*batch, samples, errors, self._features, self._classes, float(rate), self._W, self._b),
+            "linear.descend", (self._features + 1) * self._classes,
+            (spread, samples, errors, self._features, self._classes, float(rate), self._W, self._b),
         )  # fmt: skip
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:

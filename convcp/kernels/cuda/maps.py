@@ -17,6 +17,7 @@ class SparseMaps:
     entries: cupy.ndarray  # (picture, row, room for every column and channel)
     values: cupy.ndarray | None
     largest: cupy.ndarray | None  # the bits of the largest magnitude among the values
+    dense: cupy.ndarray  # what they list
 
 
 def list_nonzero(
@@ -32,6 +33,7 @@ def list_nonzero(
         cupy.empty(room, np.int32),
         None if is_binary else cupy.empty(room, np.float32),
         None if is_binary else cupy.zeros(1, np.uint32),
+        dense,
     )
     view = struct(
         height=height, width=width, channels=channels, picture_stride=math.prod(shape),

@@ -2,15 +2,15 @@
 
 from importlib.resources import files
 
-UNITS = ("maps", "compete", "update", "activation", "linear")
+UNITS = ("maps", "compete", "screen", "update", "activation", "linear", "local", "draws")
 OPTIONS = ("--std=c++17",)
 
 WARP = 32
 TILE = 32
 TEAM = 8
 GROUP = 16
-SLICES = 16
-SEGMENT = 32
+SLICES = 64
+PACKET = 8
 
 
 def source(unit: str) -> str:

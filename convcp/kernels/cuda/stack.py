@@ -1,12 +1,13 @@
 """A described network on the CUDA kernels, with the interface of `CpuStack`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import cupy
 import numpy as np
 from scipy.sparse import csr_array
 
+from convcp.kernels.cuda import screen
 from convcp.kernels.cuda.launch import struct, upload
 from convcp.kernels.cuda.layer import Join, Layer
 from convcp.kernels.cuda.linear import Rows
@@ -28,9 +29,27 @@ def _takes_all(stage: Stage, branch: Branch, winner_ratio: float) -> bool:
     return is_competitive and int(branch.filters * winner_ratio) <= 1
 
 
+def _screened(network: Network, shapes: Sequence[Shape], winner_ratio: float) -> set[str]:
+    """The layers that find their winners on the tensor cores. Their input must be winners."""
+    names = set()
+    for below, stage, shape in zip(network.stages, network.stages[1:], shapes[1:], strict=False):
+        if below.activation == "wsa" and winner_ratio < 1:
+            winners = sum(max(1, int(b.filters * winner_ratio)) for b in below.branches)
+            # Neighbours often share a winner, so a window holds about half as many as it could.
+            density = winners * math.prod(below.pooling.size) / 2 / shape[0]
+            names |= {b.name for b in stage.branches if screen.is_worthwhile(b, shape, density)}
+    return names
+
+
 class _Stage:
     def __init__(
-        self, stage: Stage, shape: Shape, out_shape: Shape, weights: Weights, winner_ratio: float
+        self,
+        stage: Stage,
+        shape: Shape,
+        out_shape: Shape,
+        weights: Weights,
+        winner_ratio: float,
+        screened: set[str],
     ) -> None:
         if stage.has_options or not isinstance(stage.pooling, Pooling):
             raise ValueError("the CUDA kernels cover only the poster's stages")
@@ -46,7 +65,8 @@ class _Stage:
                 height=height, width=width, channels=channels,
                 first_channel=sum(layer.branch.filters for layer in self.layers),
             )  # fmt: skip
-            self.layers.append(Layer(branch, shape, pooling, *weights[branch.name]))
+            name = branch.name
+            self.layers.append(Layer(branch, shape, pooling, *weights[name], name in screened))
 
     def run(self, maps: SparseMaps, teach: _Teach | None, with_output: bool) -> cupy.ndarray | None:
         """The output, (picture, row, column, channel), is that of the weights before they learn."""
@@ -85,8 +105,9 @@ class CudaStack:
         self._device = cupy.cuda.Device()
         self._shapes = shapes = network.shapes(picture)
         self._dampings = network.dampings()
+        screened = _screened(network, shapes, winner_ratio)
         self._stages = [
-            _Stage(stage, shapes[i], shapes[i + 1], weights, winner_ratio)
+            _Stage(stage, shapes[i], shapes[i + 1], weights, winner_ratio, screened)
             for i, stage in enumerate(network.stages)
         ]
 
@@ -125,17 +146,8 @@ class CudaStack:
 
     def features(self, x: np.ndarray | cupy.ndarray) -> csr_array:
         """The same rows on the host. Only their filled part is copied."""
-        rows = self.rows(x)
         with self._device:
-            counts = (rows.ends - rows.begins).get()
-            longest = int(counts.max())
-            filled = np.arange(longest) < counts[:, None]
-            columns = rows.columns[:, 0, :longest].get()[filled]
-            values = np.ones(len(columns), np.float32)
-            if rows.values is not None:
-                values = rows.values[:, 0, :longest].get()[filled]
-        starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-        return csr_array((values, columns, starts), shape=(len(x), rows.features))
+            return self.rows(x).packed().download()
 
     def weights(self) -> Weights:
         with self._device:
@@ -147,12 +159,15 @@ def working_memory(network: Network, picture: Shape, batch: int, winner_ratio: f
     """About how many bytes of the device's memory a `CudaStack` takes, at most."""
     shapes = network.shapes(picture)
     size = 12 * batch * sum(map(math.prod, shapes))  # each map, with its entries and values
+    screened = _screened(network, shapes, winner_ratio)
     for stage, shape in zip(network.stages, shapes, strict=False):
         for branch in stage.branches:
-            padded = branch.filters + TILE
-            size += 20 * padded * shape[0] * math.prod(branch.kernel)
+            padded, taps = branch.filters + TILE, shape[0] * math.prod(branch.kernel)
+            size += 22 * padded * taps
             positions = batch * math.prod(branch.output_size(shape[1:]))
             size += positions * padded // 8
+            if branch.name in screened:
+                size += 2 * positions * (taps + padded)
             if not _takes_all(stage, branch, winner_ratio):
                 size += 8 * positions * padded
     return size

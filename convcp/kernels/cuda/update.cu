@@ -75,8 +75,10 @@ extern "C" __global__ void take_sums(unsigned long long* __restrict__ totals,
 }
 
 // A block per filter: W = (W + rate * sums) / its length. The rule rescales every filter at each
-// step, but only those marked as `unscaled` would change without winning.
+// step, but only those marked as `unscaled` would change without winning. The `table` or the
+// `halves` follow, and the other is null.
 extern "C" __global__ void move_filters(float* __restrict__ weights, float* __restrict__ table,
+                                        unsigned short* __restrict__ halves,
                                         const float* __restrict__ sums,
                                         const int* __restrict__ wins, bool* unscaled, int taps,
                                         float rate) {
@@ -84,7 +86,7 @@ extern "C" __global__ void move_filters(float* __restrict__ weights, float* __re
     if (wins[filter] == 0 && !unscaled[filter]) return;
     weights += filter * taps;
     sums += filter * taps;
-    table += filter / TILE * taps * TILE + filter % TILE;
+    long long column = filter / TILE * taps * TILE + filter % TILE;
 
     float squares = 0.0f;
     for (int tap = threadIdx.x; tap < taps; tap += blockDim.x) {
@@ -96,7 +98,9 @@ extern "C" __global__ void move_filters(float* __restrict__ weights, float* __re
     float scale = length > 0.0f ? 1.0f / length : 1.0f;
     for (int tap = threadIdx.x; tap < taps; tap += blockDim.x) {
         float w = weights[tap] * scale;
-        weights[tap] = table[(long long)tap * TILE] = fabsf(w) < NEGLIGIBLE ? 0.0f : w;
+        weights[tap] = w = fabsf(w) < NEGLIGIBLE ? 0.0f : w;
+        if (table) table[column + (long long)tap * TILE] = w;
+        if (halves) halves[filter * taps + tap] = half_bits(w);
     }
     if (threadIdx.x == 0) unscaled[filter] = false;
 }

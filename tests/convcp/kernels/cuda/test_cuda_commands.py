@@ -149,8 +149,8 @@ def test_no_step_waits_and_features_that_do_not_fit_give_the_same_bits(convcp, e
     def taught(room):
         """The read-out, and the kernels that it took."""
         learner, readout = trained.classifier(job.compute)
-        (features := Features(learner, job.samples(), job.batch)).keep(quiet=True)
-        emulation.free_memory = room
+        features, emulation.free_memory = Features(learner, job.samples(), job.batch), room
+        readout.keep_if_room(features, quiet=True)
         emulation.launches.clear()
         with emulation.no_waiting():
             for number in range(6):

@@ -20,9 +20,9 @@ from cupy._raw import RawKernel  # noqa: F401
 __version__ = "14.3.0"
 
 _ON_ARRAYS = """
-    abs absolute add amax argmax ascontiguousarray broadcast_to concatenate copy copyto divide dot
-    einsum exp expand_dims full_like isfinite log matmul maximum mean minimum multiply ones_like
-    pad reshape rollaxis sign sort sqrt square squeeze stack subtract sum take tanh tensordot
+    abs absolute add amax argmax ascontiguousarray broadcast_to concatenate copy copyto cos divide
+    dot einsum exp expand_dims full_like isfinite log matmul maximum mean minimum multiply ones_like
+    pad reshape rollaxis sign sin sort sqrt square squeeze stack subtract sum take tanh tensordot
     transpose where zeros_like
 """
 for _name in _ON_ARRAYS.split():
@@ -57,6 +57,11 @@ def asarray(a, dtype=None, order=None):
 
 def split(ary, indices, axis=0):
     return lift(np.split, needs_array=True)(ary, [int(index) for index in indices], axis)
+
+
+def flatnonzero(a):
+    emulation.wait("counting what is not zero")
+    return lift(np.flatnonzero, needs_array=True)(a)
 
 
 def asnumpy(a):

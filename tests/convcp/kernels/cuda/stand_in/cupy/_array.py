@@ -1,5 +1,7 @@
 """A device array. It is no NumPy array, and never turns into one by itself."""
 
+import types
+
 import numpy as np
 
 from cupy import emulation
@@ -86,6 +88,16 @@ class ndarray:
     def reshape(self, *shape):
         return ndarray(self._data.reshape(*shape), self.device)
 
+    @property
+    def data(self):
+        return types.SimpleNamespace(ptr=data_of(self).ctypes.data)
+
+    def dot(self, other):
+        """Halves are summed in single precision, as by cuBLAS."""
+        a, b = data_of(self), data_of(other)
+        kind, wide = np.result_type(a, b), np.result_type(a, b, np.float32)
+        return ndarray(np.dot(a.astype(wide), b.astype(wide)).astype(kind))
+
     def reduced_view(self):
         return self
 
@@ -116,8 +128,8 @@ def _waiting(name):
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "pow", "and", "or")
 _OPERATORS = ("lt", "le", "eq", "ne", "gt", "ge", "neg", "abs", "invert", "matmul", *_ARITHMETIC)
 _METHODS = """
-    all any argmax argsort astype clip copy dot fill max mean min ravel squeeze sum swapaxes take
-    var
+    all any argmax argsort astype clip copy cumsum fill max mean min ravel squeeze sum swapaxes
+    take var
 """
 for _name in ("dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
     setattr(ndarray, _name, property(lambda self, name=_name: getattr(self._data, name)))

@@ -13,6 +13,7 @@ from cupy._array import data_of, ndarray
 _KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\((\w+)[^)]*\)\s+)?(\w+)\(([^)]*)\)")
 _TYPES = {
     "bool": np.bool_,
+    "unsigned short": np.float16,  # how the kernels hold halves
     "int": np.int32,
     "unsigned": np.uint32,
     "long long": np.int64,

@@ -1,17 +1,45 @@
 """Devices, of which one is current."""
 
+import ctypes
 import types
+
+import numpy as np
 
 from cupy import emulation
 
 _current = [0]
-cublas = Event = Stream = None  # Chainer imports these names
+Event = Stream = None  # Chainer imports these names
+
+
+def _matrices(pointer, count, stride, rows, columns, leading, turned=0):
+    """As BLAS has them: by columns, which lie `leading` floats apart."""
+    rows, columns = (columns, rows) if turned else (rows, columns)
+    assert leading >= rows and turned in (0, 1)
+    first = np.ctypeslib.as_array(ctypes.cast(pointer, ctypes.POINTER(ctypes.c_float)), (1,))
+    strides = 4 * stride, 4, 4 * leading
+    view = np.lib.stride_tricks.as_strided(first, (count, rows, columns), strides)
+    return view.swapaxes(1, 2) if turned else view
+
+
+def _batched_product(
+    handle, turn_a, turn_b, m, n, k, alpha, a, lda, a_stride, b, ldb, b_stride, beta, c, ldc,
+    c_stride, count,
+):  # fmt: skip
+    assert handle == Device().cublas_handle
+    alpha, beta = (ctypes.c_float.from_address(each).value for each in (alpha, beta))
+    a = _matrices(a, count, a_stride, m, k, lda, turn_a)
+    b = _matrices(b, count, b_stride, k, n, ldb, turn_b)
+    c = _matrices(c, count, c_stride, m, n, ldc)
+    c[...] = alpha * a @ b + (beta * c if beta else 0)
+
+
+cublas = types.SimpleNamespace(sgemmStridedBatched=_batched_product)
 
 
 def _properties(device):
     if not 0 <= device < emulation.DEVICES:
         raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
-    return {"name": b"Emulated GPU", "major": 6, "minor": 0}
+    return {"name": b"Emulated GPU", "major": 7, "minor": 0}
 
 
 runtime = types.SimpleNamespace(
@@ -20,6 +48,8 @@ runtime = types.SimpleNamespace(
 
 
 class Device:
+    compute_capability = "70"
+
     def __init__(self, device=None):
         self.id = _current[-1] if device is None else int(device)
 
@@ -43,6 +73,10 @@ class Device:
 
     def synchronize(self):
         emulation.wait("synchronize")
+
+    @property
+    def cublas_handle(self):
+        return 1000 + self.id
 
     @property
     def mem_info(self):

@@ -22,6 +22,7 @@
 static struct { unsigned x, y; } threadIdx, blockIdx, blockDim, gridDim;
 
 struct alignas(16) float4 { float x, y, z, w; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
 inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 
 template <class T> T min(T a, T b) { return b < a ? b : a; }
@@ -33,6 +34,23 @@ inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline long long __float2ll_rn(float x) { return llrintf(x); }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+    return (unsigned __int128)a * b >> 64;
+}
+
+// For the two instructions in common.cuh. Not every compiler has a type for halves.
+inline unsigned half_bits(float x) {
+    unsigned sign = __float_as_uint(x) >> 31 << 15;
+    if (!(fabsf(x) < 65520)) return sign | (x == x ? 0x7c00 : 0x7e00);
+    int exponent = max(x ? ilogbf(x) : -14, -14);
+    return sign | (((exponent + 14) << 10) + lrintf(ldexpf(fabsf(x), 10 - exponent)));
+}
+inline float half_value(unsigned short bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float x = ldexpf(fraction + (exponent ? 1024 : 0), max(exponent, 1) - 25);
+    if (exponent == 31) x = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -x : x;
+}
 
 // There are none for floats, whose sums would depend on the order of the threads.
 inline void atomicAdd(int* at, int x) { *at += x; }
