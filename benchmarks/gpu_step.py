@@ -34,8 +34,9 @@ def dense_rule(u: cupy.ndarray, b: cupy.ndarray) -> cupy.ndarray:
 
 
 def turn(step: Step, count: int) -> float:
-    """Seconds per step, after one that compiles and allocates. PyTorch shares the context."""
-    step(0)
+    """Seconds per step, after three that compile, allocate and record. All share one context."""
+    for _ in range(3):
+        step(0)
     cupy.cuda.Device().synchronize()
     start = time.perf_counter()
     for number in range(count):

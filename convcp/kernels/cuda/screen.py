@@ -6,6 +6,7 @@ import cupy
 import numpy as np
 
 from convcp.kernels.cuda.launch import launch_threads
+from convcp.kernels.cuda.replay import outside_graphs
 from convcp.kernels.cuda.sources import PACKET, WARP
 from convcp.models.description import Branch, Shape
 
@@ -34,4 +35,6 @@ def rough_responses(
     launch_threads(
         "screen.unfold_halves", positions * WARP, (dense, geometry, positions, patches, lengths)
     )
-    return patches.dot(weights.T), lengths
+    rough = cupy.empty((positions, len(weights)), np.float16)
+    outside_graphs(lambda: patches.dot(weights.T, rough))
+    return rough, lengths

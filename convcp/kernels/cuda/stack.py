@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import cupy
 import numpy as np
@@ -17,11 +18,15 @@ from convcp.kernels.cuda.maps import (
     from_channels_last,
     list_nonzero,
 )
+from convcp.kernels.cuda.replay import Replay
 from convcp.kernels.cuda.sources import TILE
 from convcp.models.description import Branch, Network, Pooling, Shape, Stage
 
 Weights = Mapping[str, tuple[np.ndarray, np.ndarray]]  # W and b by layer name, on the host
 _Teach = Callable[[Layer, SparseMaps, cupy.ndarray], None]
+
+STEPS_BEFORE_REPLAY = 2  # by then each layer has compiled its kernels and laid out its weights
+MOST_REPLAYED = 2**30  # bytes; a step that needs more is slow enough for the host to keep up
 
 
 def _takes_all(stage: Stage, branch: Branch, winner_ratio: float) -> bool:
@@ -110,6 +115,12 @@ class CudaStack:
             _Stage(stage, shapes[i], shapes[i + 1], weights, winner_ratio, screened)
             for i, stage in enumerate(network.stages)
         ]
+        self._step_memory = partial(_step_memory, network, picture, winner_ratio=winner_ratio)
+        self._start_counting()
+
+    def _start_counting(self, kind_of_step: object = None) -> None:
+        self._kind_of_step, self._steps_alike = kind_of_step, 0
+        self._replay: Replay | None = None
 
     def _forward(self, x: np.ndarray | cupy.ndarray, teach: _Teach | None = None) -> cupy.ndarray:
         if x.shape[1:] != self._shapes[0] or not len(x):  # the kernels check no index
@@ -130,13 +141,23 @@ class CudaStack:
         def teach(layer: Layer, maps: SparseMaps, learners: cupy.ndarray) -> None:
             layer.learn(maps, learners, rate * self._dampings[layer.branch.name], rho, join)
 
+        if (kind := (x.shape, rate, rho, join is None)) != self._kind_of_step:
+            self._start_counting(kind)
         with self._device:
-            self._forward(x, teach)
+            is_due = self._steps_alike == STEPS_BEFORE_REPLAY and join is None
+            if is_due and self._step_memory(len(x)) <= MOST_REPLAYED:
+                self._replay = Replay(partial(self._forward, teach=teach), x.shape)
+            if self._replay:
+                self._replay(x)
+            else:
+                self._forward(x, teach)
+        self._steps_alike += 1
 
     def rows(self, x: np.ndarray | cupy.ndarray) -> Rows:
         """The stack's output on the device, a row per picture, flattened as Chainer does."""
         channels, height, width = self._shapes[-1]
         cells, is_binary = height * width, self._stages[-1].is_binary
+        self._start_counting()  # a layer may lay out its weights anew
         with self._device:
             # One line a picture, in which the channels take the columns' place.
             maps = list_nonzero(self._forward(x), (1, channels, cells), (0, 1, channels), is_binary)
@@ -157,6 +178,11 @@ class CudaStack:
 
 def working_memory(network: Network, picture: Shape, batch: int, winner_ratio: float) -> int:
     """About how many bytes of the device's memory a `CudaStack` takes, at most."""
+    size = _step_memory(network, picture, batch, winner_ratio)
+    return size + min(size, MOST_REPLAYED)
+
+
+def _step_memory(network: Network, picture: Shape, batch: int, winner_ratio: float) -> int:
     shapes = network.shapes(picture)
     size = 12 * batch * sum(map(math.prod, shapes))  # each map, with its entries and values
     screened = _screened(network, shapes, winner_ratio)

@@ -14,6 +14,7 @@ cupy = cupy_or_skip()
 pytestmark = pytest.mark.gpu
 
 from convcp.kernels.cuda import screen  # noqa: E402
+from convcp.kernels.cuda.replay import Replay  # noqa: E402
 from convcp.kernels.cuda.stack import CudaStack  # noqa: E402
 
 
@@ -104,3 +105,23 @@ def test_the_rough_product_keeps_well_within_its_margin(products):
     exact = patches @ weights["conv2"][0].reshape(rough.shape[1], -1).T
     assert_allclose(lengths, np.linalg.norm(patches, axis=1), rtol=1e-5)
     assert 0 < (abs(rough - exact) / lengths[:, None]).max() < screen.MARGIN / 8
+
+
+@pytest.mark.parametrize("wr", [0.0, 0.25, 1.0])
+def test_replayed_steps_have_the_bits_of_launched_ones(products, wr, monkeypatch):
+    rng, network = np.random.default_rng(0), two_stages(Branch("second", 40, (2, 2)))
+    weights, replays = unit_weights(rng, network, 1), []
+    plan = [(2, 0.5)] * 5 + [(2, None)] + [(2, 0.5)] * 4 + [(2, 0.1)] * 4 + [(1, 0.1)] * 4
+    batches = [np.float32(rng.normal(size=(batch, 1, 5, 5))) for batch, _ in plan]
+
+    def trained(join):
+        stack = CudaStack(network, (1, 5, 5), weights, wr)
+        for x, (_, rate) in zip(batches, plan, strict=True):
+            stack.step(x, rate, 0.5, join) if rate else stack.features(x)
+        return np.concatenate([a.ravel() for pair in stack.weights().values() for a in pair])
+
+    monkeypatch.setattr(
+        f"{CudaStack.__module__}.Replay", lambda *a: replays.append(a) or Replay(*a)
+    )
+    assert_array_equal(trained(None), trained(lambda sums, wins: None))
+    assert len(replays) == 4

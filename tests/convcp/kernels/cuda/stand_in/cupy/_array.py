@@ -37,8 +37,12 @@ def lift(function, needs_array=False):
         plain = data_of(arguments), {name: data_of(value) for name, value in options.items()}
         if needs_array and not _has_array(arguments):
             raise TypeError(f"{function.__name__} needs a device array")
-        with np.errstate(all="ignore"):
-            return _on_device(function(*plain[0], **plain[1]))
+        compute = np.errstate(all="ignore")(lambda: function(*plain[0], **plain[1]))
+        result = _on_device(compute())
+        if emulation.captured is not None:
+            emulation.captured.append(lambda: np.copyto(result._data, compute()))
+            result._data.ravel("K").view(np.uint8)[:] = 0xFF
+        return result
 
     return lifted
 
@@ -92,11 +96,16 @@ class ndarray:
     def data(self):
         return types.SimpleNamespace(ptr=data_of(self).ctypes.data)
 
-    def dot(self, other):
+    def dot(self, other, out=None):
         """Halves are summed in single precision, as by cuBLAS."""
+        if emulation.captured is not None:
+            raise NotImplementedError("calling cuBLAS API during stream capture")
         a, b = data_of(self), data_of(other)
         kind, wide = np.result_type(a, b), np.result_type(a, b, np.float32)
-        return ndarray(np.dot(a.astype(wide), b.astype(wide)).astype(kind))
+        product = ndarray(np.dot(a.astype(wide), b.astype(wide)).astype(kind))
+        if out is not None:
+            out.set(product._data)
+        return product if out is None else out
 
     def reduced_view(self):
         return self

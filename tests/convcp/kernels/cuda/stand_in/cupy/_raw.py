@@ -76,6 +76,8 @@ class RawKernel:
             raise ValueError(f"{self._name} can't run in blocks of {threads}")
         held = [self._bytes(*each, v) for each, v in zip(self._parameters, args, strict=True)]
         pointers = (ctypes.c_void_p * len(held))(*(each.ctypes.data for each in held))
+        if emulation.captured is not None:
+            return emulation.captured.append(lambda: self(grid, block, args))
         emulation.launches.append(self._name)
         if fault := self._launch(pointers, columns, rows, threads, emulation.backwards):
             raise RuntimeError(f"{self._name}: {fault.decode()}")

@@ -1,14 +1,35 @@
-"""Devices, of which one is current."""
+"""Devices, of which one is current; the capture of graphs; and one product of cuBLAS."""
 
 import ctypes
 import types
+from contextlib import nullcontext
 
 import numpy as np
 
 from cupy import emulation
 
 _current = [0]
-Event = Stream = None  # Chainer imports these names
+Event = None  # Chainer imports this name
+using_allocator = nullcontext
+
+
+class MemoryPool:
+    malloc = None
+
+
+class Stream(nullcontext):
+    """Only for capturing. As on a device, nothing runs until the graph is launched."""
+
+    def __init__(self, non_blocking):
+        super().__init__()
+
+    def begin_capture(self):
+        assert emulation.captured is None
+        emulation.captured = []
+
+    def end_capture(self):
+        actions, emulation.captured = emulation.captured, None
+        return types.SimpleNamespace(launch=lambda: [action() for action in actions])
 
 
 def _matrices(pointer, count, stride, rows, columns, leading, turned=0):

@@ -12,6 +12,7 @@ DEVICES = 2
 backwards = False  # run the blocks, the warps and their threads from last to first
 free_memory = 8 * 10**9
 launches = []  # the names of the raw kernels, in order
+captured = None  # what a stream that captures has been given to do
 _may_wait = True
 
 
@@ -26,7 +27,7 @@ def no_waiting():
 
 
 def wait(reason):
-    if not _may_wait:
+    if not _may_wait or captured is not None:
         raise AssertionError(f"{reason} makes the host wait for the device")
 
 
