@@ -29,11 +29,12 @@ extern "C" __global__ void draw_uniform(unsigned long long state_high, unsigned 
     for (int bit = 0; bit < doublings; ++bit, leap = leap.twice()) {
         if (thread_number() >> bit & 1) state = leap.from(state);
     }
-    for (long long i = thread_number(); i < pairs; i += 1ll << doublings, state = leap.from(state)) {
+    for (long long i = thread_number(); i < pairs; i += 1ll << doublings) {
         unsigned long long mixed = state.high ^ state.low;
         int turn = state.high >> 58;
         mixed = mixed >> turn | mixed << (-turn & 63);
         out[2 * i] = ((unsigned)mixed >> 8) * 0x1p-24f;
         out[2 * i + 1] = (unsigned)(mixed >> 40) * 0x1p-24f;
+        state = leap.from(state);
     }
 }

@@ -8,7 +8,8 @@ extern "C" __global__ void unfold(const float* __restrict__ x, Geometry g, int d
     Place at = place_of(blockIdx.x / (g.kernel_height * g.kernel_width), g);
     int row = g.top + at.y * g.stride_y + i, column = g.left + at.x * g.stride_x + j;
     bool inside = 0 <= row && row < g.height && 0 <= column && column < g.width;
-    long long from = ((long long)row * g.width + column) * depth, to = (long long)blockIdx.x * depth;
+    long long from = ((long long)row * g.width + column) * depth;
+    long long to = (long long)blockIdx.x * depth;
     int first = 4 * blockIdx.y * blockDim.x + threadIdx.x;
 #pragma unroll
     for (int part = 0; part < 4; ++part) {

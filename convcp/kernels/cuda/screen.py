@@ -14,7 +14,7 @@ from convcp.models.description import Branch, Shape
 # 6 · 2⁻¹¹ for a difference. The rest is for the sums, which cuBLAS may round in several parts.
 MARGIN = 2**-7
 LONGEST_FILTER = 2.0  # so that no response overflows a half
-FEWEST_WEIGHTS = 2**17  # below this, the launches cost more than the product saves
+FEWEST_WEIGHTS = 2**16  # below this, the launches cost more than the product saves
 LEAST_DENSITY = 0.03
 
 

@@ -11,6 +11,7 @@ TEAM = 8
 GROUP = 16
 SLICES = 64
 PACKET = 8
+SPARE = 4
 
 
 def source(unit: str) -> str:
