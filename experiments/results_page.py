@@ -77,7 +77,7 @@ def page(folder: Path) -> str:
     return environment.get_template("results.md").render(
         papers=papers,
         verdicts=dict(zip(papers, all_verdicts(blocks), strict=True)),
-        hardware=" and ".join(sorted(map(markdown.text, machines))),
+        machines=sorted(map(str, machines)),
         md=markdown,
         tally=_tally,
         anchor=lambda title: re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")),
