@@ -18,12 +18,13 @@ extern "C" __global__ void unfold(const float* __restrict__ x, Geometry g, int d
     }
 }
 
-// The transpose. A block (x) per pixel, and a thread per float adds up the patches that hold it.
+// The transpose. Each pixel has whole blocks, and a thread adds up the patches that hold its float.
 extern "C" __global__ void fold(const float* __restrict__ patches, Geometry g, int depth,
                                 float* __restrict__ x) {
-    int n = blockIdx.y * blockDim.x + threadIdx.x;
+    int parts = (depth + blockDim.x - 1) / blockDim.x, pixel = blockIdx.x / parts;
+    int n = blockIdx.x % parts * blockDim.x + threadIdx.x;
     if (n >= depth) return;
-    int row = (int)blockIdx.x / g.width - g.top, column = (int)blockIdx.x % g.width - g.left;
+    int row = pixel / g.width - g.top, column = pixel % g.width - g.left;
     int first_y = max(row - g.kernel_height + g.stride_y, 0) / g.stride_y;
     int first_x = max(column - g.kernel_width + g.stride_x, 0) / g.stride_x;
     int last_y = min(row / g.stride_y, g.out_height - 1);
@@ -36,5 +37,5 @@ extern "C" __global__ void fold(const float* __restrict__ patches, Geometry g, i
             sum += patches[((patch * g.kernel_width + j) * g.kernel_height + i) * depth + n];
         }
     }
-    x[(long long)blockIdx.x * depth + n] = sum;
+    x[(long long)pixel * depth + n] = sum;
 }

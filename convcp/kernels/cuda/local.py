@@ -57,7 +57,7 @@ class LocalProducts:
         x = cupy.empty((*self._inputs, y.shape[3]), np.float32)
         depth = x.shape[2] * x.shape[3]
         arguments = _product(W, y, turn_a=True), self._geometry, depth, x
-        launch("local.fold", (x.size // depth, ceil_div(depth, BLOCK)), BLOCK, arguments)
+        launch("local.fold", (x.size // depth * ceil_div(depth, BLOCK),), BLOCK, arguments)
         return x
 
     def outer(self, y: cupy.ndarray, patches: cupy.ndarray) -> cupy.ndarray:

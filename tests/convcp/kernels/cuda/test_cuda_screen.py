@@ -15,7 +15,7 @@ pytestmark = pytest.mark.gpu
 
 from convcp.kernels.cuda import screen  # noqa: E402
 from convcp.kernels.cuda.replay import Replay  # noqa: E402
-from convcp.kernels.cuda.stack import CudaStack  # noqa: E402
+from convcp.kernels.cuda.stack import CudaStack, _screened  # noqa: E402
 
 
 @pytest.fixture
@@ -66,6 +66,22 @@ def test_filters_that_are_equal_in_half_precision_are_told_apart(products, wr):
     x = rng.normal(size=(2, 1, 6, 6)).astype(np.float32)
     stack.step(x, 0, 0, join=lambda _, counts: wins.append(counts.get()))
     assert products and wins[1].tolist() == (18 * (ahead == ahead.max())).tolist()
+
+
+def test_filters_that_half_precision_puts_in_the_wrong_order_are_told_apart(products):
+    rng, network = np.random.default_rng(0), two_stages(Branch("second", 40, (2, 2)))
+    weights = unit_weights(rng, network, 1)
+    W, b = weights["second"]
+    weights["second"] = np.float32(W[0] * (1 + 3e-4 * rng.normal(size=W.shape))), 0 * b
+    assert_same_steps(network, weights, np.float32(rng.normal(size=(4, 1, 9, 9))))
+
+
+@pytest.mark.parametrize(("capability", "screened"), [("60", set()), ("70", {"conv2", "conv2s"})])
+def test_only_tensor_cores_screen_and_only_winners(emulation, monkeypatch, capability, screened):
+    monkeypatch.setattr(cupy.cuda.Device, "compute_capability", capability)
+    shapes = (network := NETWORKS["lenet_cp"]).shapes((3, 32, 32))
+    assert _screened(network, shapes, 0.0) == screened
+    assert not _screened(network, shapes, 1.0)
 
 
 def test_filters_too_long_for_half_precision_wait_until_a_step_has_scaled_them(products):

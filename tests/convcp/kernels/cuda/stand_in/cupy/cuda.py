@@ -10,11 +10,8 @@ from cupy import emulation
 
 _current = [0]
 Event = None  # Chainer imports this name
-using_allocator = nullcontext
-
-
-class MemoryPool:
-    malloc = None
+MemoryPointer, get_allocator = object, object
+get_current_stream = using_allocator = nullcontext
 
 
 class Stream(nullcontext):
