@@ -1,5 +1,6 @@
 """Work that repeats, as CUDA graphs: launching a step takes longer than a GPU needs to run it."""
 
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -13,26 +14,27 @@ Action = Callable[[], object]
 _recording: ContextVar["Replay | None"] = ContextVar("recording", default=None)
 
 
+def _release(actions: list[Action], pool: cupy.cuda.MemoryPool, device: cupy.cuda.Device) -> None:
+    """CuPy never frees the blocks of a pool that is dropped. The actions hold some of them."""
+    actions.clear()
+    with device:
+        pool.free_all_blocks()
+
+
 class Replay:
     """Records, and doesn't yet run, what `work` queues for a batch of this shape.
 
-    The arrays that `work` finds must stay the same ones. The memory of those that it makes is
-    held, so their addresses stay valid too.
+    The arrays that `work` finds must stay the same ones. Those that it makes come from a pool that
+    nothing else uses, so their addresses stay valid too.
     """
 
     def __init__(self, work: Callable[[cupy.ndarray], object], shape: tuple[int, ...]) -> None:
-        self._x = cupy.empty(shape, np.float32)
+        self._x, self._pool = cupy.empty(shape, np.float32), cupy.cuda.MemoryPool()
         self._stream = cupy.cuda.Stream(non_blocking=True)  # the default one can't be captured
         self._actions: list[Action] = []
-        self._memory: list[cupy.cuda.MemoryPointer] = []
-        replaying, allocate = cupy.cuda.get_current_stream(), cupy.cuda.get_allocator()
-
-        def hold(size: int) -> cupy.cuda.MemoryPointer:
-            with replaying:  # CuPy's pool reuses memory only on the stream that took it
-                self._memory.append(allocate(size))
-            return self._memory[-1]
-
-        with self._stream, cupy.cuda.using_allocator(hold):
+        release = weakref.finalize(self, _release, self._actions, self._pool, cupy.cuda.Device())
+        release.atexit = False
+        with self._stream, cupy.cuda.using_allocator(self._pool.malloc):
             self._stream.begin_capture()
             token = _recording.set(self)
             try:

@@ -60,29 +60,24 @@ __device__ void settle_doubt(const unsigned short* __restrict__ rough,
     auto score = [&](int tile) {
         return half_value(rough[tile * TILE + lane]) + biases[tile * TILE + lane];
     };
-    float first = minus_infinity(), second = first;  // of this lane's filters
-    int leader = 0;
+    float top = minus_infinity();
 #pragma unroll 8
-    for (int tile = 0; tile < tiles; ++tile) {
-        float own = score(tile);
-        second = fmaxf(second, fminf(first, own));
-        if (own > first) first = own, leader = tile * TILE + lane;
-    }
-    float top = lanes_max(first, WARP);
+    for (int tile = 0; tile < tiles; ++tile) top = fmaxf(top, score(tile));
+    top = lanes_max(top, WARP);
     if (top == minus_infinity()) return;
     float bar = top - doubt - 1e-6f * fabsf(top);  // adding a large bias rounds too
-    if (warp_sum((first >= bar) + (second >= bar)) == 1) {
-        return won(lanes_max(first >= bar ? leader : 0, WARP));
-    }
-
     auto is_candidate = [&](int tile) { return score(tile) >= bar; };
-    float best = minus_infinity();
+
     int count = 0, winner = 0;
-    for_each_filter(tiles, is_candidate, [&](int filter) {
-        float own = exact(filter) + biases[filter];
-        if (own > best) best = own, winner = filter, count = 0;
-        count += own == best;
-    });
+    for_each_filter(tiles, is_candidate, [&](int filter) { ++count, winner = filter; });
+    float best = minus_infinity();
+    if (count > 1) {
+        for_each_filter(tiles, is_candidate, [&](int filter) {
+            float own = exact(filter) + biases[filter];
+            if (own > best) best = own, winner = filter, count = 0;
+            count += own == best;
+        });
+    }
     if (count == 1) return won(winner);
     for_each_filter(tiles, is_candidate, [&](int filter) {
         if (exact(filter) + biases[filter] == best) won(filter);

@@ -11,7 +11,6 @@ TEAM = 8
 GROUP = 16
 SLICES = 64
 PACKET = 8
-SPARE = 4
 
 
 def source(unit: str) -> str:

@@ -20,7 +20,6 @@ from convcp.kernels.cuda.maps import (
 )
 from convcp.kernels.cuda.replay import Replay
 from convcp.kernels.cuda.sources import TILE
-from convcp.kernels.cuda.update import MOST_COPIED_TOTALS
 from convcp.models.description import Branch, Network, Pooling, Shape, Stage
 
 Weights = Mapping[str, tuple[np.ndarray, np.ndarray]]  # W and b by layer name, on the host
@@ -116,7 +115,7 @@ class CudaStack:
             _Stage(stage, shapes[i], shapes[i + 1], weights, winner_ratio, screened)
             for i, stage in enumerate(network.stages)
         ]
-        self._step_memory = partial(working_memory, network, picture, winner_ratio=winner_ratio)
+        self._step_memory = partial(_step_memory, network, picture, winner_ratio=winner_ratio)
         self._start_counting()
 
     def _start_counting(self, kind_of_step: object = None) -> None:
@@ -179,13 +178,18 @@ class CudaStack:
 
 def working_memory(network: Network, picture: Shape, batch: int, winner_ratio: float) -> int:
     """About how many bytes of the device's memory a `CudaStack` takes, at most."""
+    size = _step_memory(network, picture, batch, winner_ratio)
+    return size + min(size, MOST_REPLAYED)
+
+
+def _step_memory(network: Network, picture: Shape, batch: int, winner_ratio: float) -> int:
     shapes = network.shapes(picture)
     size = 12 * batch * sum(map(math.prod, shapes))  # each map, with its entries and values
     screened = _screened(network, shapes, winner_ratio)
     for stage, shape in zip(network.stages, shapes, strict=False):
         for branch in stage.branches:
             padded, taps = branch.filters + TILE, shape[0] * math.prod(branch.kernel)
-            size += 22 * padded * taps + 8 * MOST_COPIED_TOTALS
+            size += 22 * padded * taps
             positions = batch * math.prod(branch.output_size(shape[1:]))
             size += positions * padded // 8
             takes_all = _takes_all(stage, branch, winner_ratio)

@@ -2,10 +2,6 @@
 // length.
 //
 // Patches are summed in 64-bit fixed point, because integer sums are the same in any order.
-// `totals` is (copy, filter, tap), with SPARE more columns of which the first counts the wins.
-// Additions to one address wait for each other, so a small layer's blocks take turns among copies.
-
-constexpr int SPARE = 4;  // keeps the rows in step with the memory's sectors of 32 bytes
 
 // Weights that never see an input shrink for ever. As on the CPU, they end as zero.
 constexpr float NEGLIGIBLE = 1e-18f;
@@ -38,53 +34,43 @@ extern "C" __global__ void add_patches(const int* __restrict__ starts,
                                        const float* __restrict__ values,
                                        const unsigned* __restrict__ largest, Geometry g,
                                        int positions, const unsigned* __restrict__ learners,
-                                       int tiles, int filters, int copies,
-                                       unsigned long long* totals) {
+                                       int tiles, unsigned long long* totals, int* wins) {
     long long position = thread_number() / TEAM;
     if (position >= positions) return;
     int member = threadIdx.x % TEAM, places = binary_places(largest, positions);
     long long taps = g.kernel_height * g.kernel_width * g.channels;
     Patch patch(place_of(position, g), g);
-    totals += blockIdx.x % copies * (taps + SPARE) * filters;
 
     for (int tile = 0; tile < tiles; ++tile) {
         for (unsigned bits = learners[position * tiles + tile]; bits; bits &= bits - 1) {
-            unsigned long long* row = totals + (tile * TILE + __ffs(bits) - 1) * (taps + SPARE);
-            if (member == 0) atomicAdd(&row[taps], 1ull);
+            int filter = tile * TILE + __ffs(bits) - 1;
+            if (member == 0) atomicAdd(&wins[filter], 1);
             patch.for_each_run(starts, g, [&](long long begin, int count, int shift) {
                 for (int i = member; i < count; i += TEAM) {
                     long long x = values ? __float2ll_rn(ldexpf(values[begin + i], places)) : 1;
                     // Unsigned addition wraps, so negative values add up rightly too.
-                    atomicAdd(&row[entries[begin + i] + shift], (unsigned long long)x);
+                    atomicAdd(&totals[filter * taps + entries[begin + i] + shift],
+                              (unsigned long long)x);
                 }
             });
         }
     }
 }
 
-// A block per filter turns its totals into floats and wins, and clears them for the next step.
-extern "C" __global__ void take_sums(unsigned long long* totals, int copies,
+// A block per filter turns its totals into floats, and clears them for the next step.
+extern "C" __global__ void take_sums(unsigned long long* __restrict__ totals,
+                                     const int* __restrict__ wins,
                                      const unsigned* __restrict__ largest, int positions, int taps,
-                                     float* __restrict__ sums, int* __restrict__ wins) {
-    long long filter = blockIdx.x, copy_size = (long long)gridDim.x * (taps + SPARE);
+                                     float* __restrict__ sums) {
+    long long first = (long long)blockIdx.x * taps;
+    bool has_won = wins[blockIdx.x] > 0;
     int places = binary_places(largest, positions);
     // Integers can't carry an infinity or a NaN, and training must not go on as if it met none.
     bool is_finite = !largest || *largest < 0x7f800000u;
-    for (int tap = threadIdx.x; tap <= taps; tap += blockDim.x) {
-        unsigned long long* first = totals + filter * (taps + SPARE) + tap;
-        unsigned long long total = 0, any = 0;
-#pragma unroll 8
-        for (int copy = 0; copy < copies; ++copy) {
-            total += first[copy * copy_size];
-            any |= first[copy * copy_size];
-        }
-        for (int copy = 0; copy < copies && any; ++copy) first[copy * copy_size] = 0;
-        if (tap == taps) {
-            wins[filter] = total;
-        } else {
-            float sum = ldexpf((float)(long long)total, -places);
-            sums[filter * taps + tap] = is_finite ? sum : __uint_as_float(0x7fc00000u);
-        }
+    for (int tap = threadIdx.x; tap < taps; tap += blockDim.x) {
+        long long total = has_won ? (long long)totals[first + tap] : 0;
+        if (total != 0) totals[first + tap] = 0;
+        sums[first + tap] = is_finite ? ldexpf((float)total, -places) : __uint_as_float(0x7fc00000u);
     }
 }
 
@@ -119,13 +105,14 @@ extern "C" __global__ void move_filters(float* __restrict__ weights, float* __re
     if (threadIdx.x == 0) unscaled[filter] = false;
 }
 
-// One block: equation 2, integrated by SGD, where `rate` includes C.
-extern "C" __global__ void update_conscience(float* __restrict__ b, const int* __restrict__ wins,
+// One block: equation 2, integrated by SGD, where `rate` includes C. Clears the wins.
+extern "C" __global__ void update_conscience(float* __restrict__ b, int* __restrict__ wins,
                                              int filters, double rate) {
     long long own = 0;
     for (int filter = threadIdx.x; filter < filters; filter += blockDim.x) own += wins[filter];
     double all = block_sum(own);
     for (int filter = threadIdx.x; filter < filters; filter += blockDim.x) {
         b[filter] += rate * (1.0 / filters - wins[filter] / all);
+        wins[filter] = 0;
     }
 }

@@ -7,10 +7,8 @@ import numpy as np
 
 from convcp.kernels.cuda.launch import BLOCK, ceil_div, launch, launch_threads
 from convcp.kernels.cuda.maps import SparseMaps, from_channels_first, geometry
-from convcp.kernels.cuda.sources import SPARE, TEAM, TILE, WARP
+from convcp.kernels.cuda.sources import TEAM, TILE, WARP
 from convcp.models.description import Branch, Pair, Shape
-
-MOST_COPIES, MOST_COPIED_TOTALS = 32, 2**20
 
 
 def block_for(elements: int) -> int:
@@ -18,25 +16,24 @@ def block_for(elements: int) -> int:
 
 
 class PatchSums:
-    """`sums` is (filter, tap). It and `wins` are those of the last `collect`."""
+    """`sums` is (filter, tap). `wins` adds up until its user clears it."""
 
     def __init__(self, branch: Branch, shape: Shape) -> None:
         self._geometry = geometry(branch, shape)
-        filters, taps = branch.filters, shape[0] * math.prod(branch.kernel)
-        copies = min(max(1, MOST_COPIED_TOTALS // (filters * taps)), MOST_COPIES)
-        self._totals = cupy.zeros((copies, filters, taps + SPARE), np.uint64)
-        self.sums = cupy.empty((filters, taps), np.float32)
-        self.wins = cupy.empty(filters, np.int32)
+        size = (branch.filters, shape[0] * math.prod(branch.kernel))
+        self._totals = cupy.zeros(size, np.uint64)
+        self.sums = cupy.empty(size, np.float32)
+        self.wins = cupy.zeros(branch.filters, np.int32)
 
     def collect(self, maps: SparseMaps, learners: cupy.ndarray) -> None:
         (positions, tiles), (filters, taps) = learners.shape, self.sums.shape
         launch_threads(
             "update.add_patches", positions * TEAM,
             (maps.starts, maps.entries, maps.values, maps.largest, self._geometry, positions,
-             learners, tiles, filters, len(self._totals), self._totals),
+             learners, tiles, self._totals, self.wins),
         )  # fmt: skip
-        arguments = (len(self._totals), maps.largest, positions, taps, self.sums, self.wins)
-        launch("update.take_sums", (filters,), block_for(taps + 1), (self._totals, *arguments))
+        arguments = (self._totals, self.wins, maps.largest, positions, taps, self.sums)
+        launch("update.take_sums", (filters,), block_for(taps), arguments)
 
 
 def patch_sums(

@@ -172,3 +172,14 @@ def test_what_does_not_fit_is_refused_before_a_kernel_reads_it():
         CudaStack(one_layer(3), (1, 1, 2), weights).features(np.zeros((1, 1, 1, 3), np.float32))
     with pytest.raises(ValueError, match="don't fit"):
         CudaStack(one_layer(3), (2, 1, 2), weights)
+
+
+def test_a_dropped_stack_frees_the_memory_of_its_replay(emulation):
+    weights, before = unit_weights(np.random.default_rng(0), one_layer(3), 1), set(emulation.pools)
+    with cupy.cuda.Device(1):
+        stack = CudaStack(one_layer(3), (1, 1, 2), weights)
+    for _ in range(3):
+        stack.step(np.ones((1, 1, 1, 2), np.float32), 0.1, 0.1)
+    assert len(emulation.pools - before) == 1
+    del stack
+    assert not emulation.pools - before

@@ -10,8 +10,19 @@ from cupy import emulation
 
 _current = [0]
 Event = None  # Chainer imports this name
-MemoryPointer, get_allocator = object, object
-get_current_stream = using_allocator = nullcontext
+using_allocator = nullcontext
+
+
+class MemoryPool:
+    """CuPy's keeps its blocks, even once it is dropped, until they are freed on their device."""
+
+    malloc = None
+
+    def __init__(self):
+        emulation.pools.add((id(self), Device().id))
+
+    def free_all_blocks(self):
+        emulation.pools.discard((id(self), Device().id))
 
 
 class Stream(nullcontext):

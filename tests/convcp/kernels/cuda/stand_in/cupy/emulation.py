@@ -12,6 +12,7 @@ DEVICES = 2
 backwards = False  # run the blocks, the warps and their threads from last to first
 free_memory = 8 * 10**9
 launches = []  # the names of the raw kernels, in order
+pools = set()  # those that hold memory
 captured = None  # what a stream that captures has been given to do
 _may_wait = True
 

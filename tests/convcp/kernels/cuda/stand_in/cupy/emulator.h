@@ -53,6 +53,7 @@ inline float half_value(unsigned short bits) {
 }
 
 // There are none for floats, whose sums would depend on the order of the threads.
+inline void atomicAdd(int* at, int x) { *at += x; }
 inline void atomicAdd(unsigned long long* at, unsigned long long x) { *at += x; }
 inline void atomicOr(unsigned* at, unsigned x) { *at |= x; }
 inline void atomicMax(unsigned* at, unsigned x) { *at = max(*at, x); }
