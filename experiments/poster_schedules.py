@@ -25,13 +25,13 @@ class Column:
     times: int  # as long as the setup's training with labels
     methods: tuple[str, ...] = (BASELINE, OURS, WIDE)
 
-    def longer(self, method: str) -> Setup:
+    def longer(self, method: str, times: int) -> Setup:
         setup = self.setup
         return replace(
             setup,
             network=NETWORKS["mnist_cp_l"] if method == WIDE else setup.network,
-            readout=self.times * setup.readout,
-            backpropagation=self.times * setup.backpropagation,
+            readout=times * setup.readout,
+            backpropagation=times * setup.backpropagation,
         )
 
 
@@ -52,15 +52,16 @@ def meeting(records: list[Record], target: float) -> str:
 
 
 def _records(context: Context, column: Column, method: str) -> list[Record]:
-    setup, seeds = column.longer(method), context.seeds(RUNS[context.scale])
+    setup, seeds = column.longer(method, column.times), context.seeds(RUNS[context.scale])
     is_baseline = method == BASELINE
     records = context.map(
         partial(setup.baseline_result if is_baseline else setup.result, context), seeds
     )
-    protocol = setup.baseline_protocol if is_baseline else setup.protocol
-    length = setup.backpropagation if is_baseline else setup.readout
-    for times in sorted({1, column.times}):
-        errors = [dict(record["curve"])[length * times // column.times] for record in records]
+    for times in sorted({1, column.times}):  # the longer run passes through the shorter one
+        part = column.longer(method, times)
+        protocol = part.baseline_protocol if is_baseline else part.protocol
+        length = part.backpropagation if is_baseline else part.readout
+        errors = [dict(record["curve"])[length] for record in records]
         metric = ERROR if times == 1 else f"test error after {times} times as long (%)"
         context.measured(method, setup.column, metric, errors, protocol=protocol, comparable=False)
     return records
@@ -74,7 +75,9 @@ def _measure(context: Context, dataset: str, column: Column) -> None:
     for method in methods:
         records, row = _records(context, column, method), method.partition(",")[0]
         target = context.published(TABLE, row, dataset, ERROR)
-        context.finding(f"On {title}, “{method}” {meeting(records, target)}.", f"{name} {method}")
+        if context.scale != "quick":  # the sample says nothing of a published figure
+            finding = f"On {title}, the mean error of “{method}” {meeting(records, target)}."
+            context.finding(finding, f"{name} {method}")
         curves.plot(ax, records, COLOURS[method], method)
         if method == row:
             ax.axhline(target, color=COLOURS[row], linestyle=":", label=f"{row}, as published")

@@ -55,13 +55,14 @@ def _measure(context: Context, setup: Setup) -> None:
     seeds = context.seeds(RUNS[context.scale])
     errors = np.array(context.map(partial(_errors, context, setup), seeds))
     for (place, method), (task, metric) in product(enumerate(COLOURS), enumerate(TASK_ERRORS)):
-        protocol = (setup.untrained() if method == UNTRAINED else setup).protocol
-        runs = errors[:, task, place]
-        context.measured(method, setup.column, metric, runs, protocol=protocol, comparable=False)
-    name = Path(setup.data).name
+        used, runs = setup.untrained() if method == UNTRAINED else setup, errors[:, task, place]
+        cell, note = (method, setup.column, metric), used.shortening
+        context.measured(*cell, runs, protocol=used.protocol, comparable=False, footnote=note)
+    name, by_task = Path(setup.data).name, errors.mean(axis=0)
+    both, first, second = (100 * kept_gain(*each) for each in (by_task.mean(axis=0), *by_task))
     context.finding(
-        f"On {setup.title}, filters from the other classes keep "
-        f"{100 * kept_gain(*errors.mean(axis=(0, 1))):.0f} % of what a task's own filters gain.",
+        f"On {setup.title}, filters from the other classes keep {both:.0f} % of what a task's own "
+        f"filters gain: {first:.0f} % in the first task, and {second:.0f} % in the second.",
         name,
     )
     caption = f"{setup.protocol}. Bars are means, and each dot is a seed."
@@ -79,7 +80,8 @@ EXPERIMENT = Experiment(
     description="Each data set is cut into two tasks of five classes. A task's read-out gets "
     "filters that learned from its own pictures, from the other task's, or from none. The poster "
     "names no test. Ours was fixed before the runs: filters are independent of the task if those "
-    f"from the other one keep {100 * KEPT_GAIN:.0f} % of the gain over untrained filters.",
+    f"from the other one keep {100 * KEPT_GAIN:.0f} % of the gain over untrained filters, with "
+    "the errors averaged over both tasks.",
     cost={"quick": "1 s", "laptop": "~25 min", "paper": "~150 min"},
     run=run,
     rules="replaced",

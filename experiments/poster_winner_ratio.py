@@ -13,14 +13,34 @@ METHODS = {f"Winner ratio {ratio:g}": ratio for ratio in ratios.RATIOS}
 CONTROL = "test error with untrained filters (%)"
 
 
+def _record(context: Context, method: str, metric: str, errors: list[float], setup: Setup) -> None:
+    context.measured(
+        method,
+        setup.column,
+        metric,
+        errors,
+        protocol=setup.protocol,
+        comparable=setup == CIFAR,
+        footnote=setup.shortening,
+    )
+
+
+def ranking(errors: dict[float, list[float]]) -> str:
+    """Ratio 0 beside its nearest rival, from each ratio's errors."""
+    error, ratio = min((fmean(runs), ratio) for ratio, runs in errors.items() if ratio)
+    return (
+        f"The poster finds a ratio of 0 best. Here it has an error of {fmean(errors[0]):.2f} %, "
+        f"and the best of the others, {ratio:g}, has {error:.2f} %."
+    )
+
+
 def _check_on_wide(context: Context, wide: Setup, chosen: dict[str, float]) -> None:
     methods = [method for method, ratio in chosen.items() if ratio in ratios.RATIOS[:2]]
     records = context.map(
         lambda method: wide.result(context, context.seed, chosen[method]), methods
     )
     for method, error in zip(methods, ratios.errors(records), strict=True):
-        cell = method, wide.column, WIDE_ERROR
-        context.measured(*cell, error, protocol=wide.protocol, comparable=False)
+        _record(context, method, WIDE_ERROR, [error], wide)
 
 
 def run(context: Context, panels: Panels | None = None) -> None:
@@ -29,12 +49,8 @@ def run(context: Context, panels: Panels | None = None) -> None:
     chosen = {method: ratio for method, ratio in METHODS.items() if context.wants(method)}
     arms = ratios.measure(context, setup, tuple(chosen.values()))
     for method, arm in zip(chosen, arms, strict=True):
-        cells = ((ERROR, arm.learned, setup), (CONTROL, arm.untrained, setup.untrained()))
-        for metric, records, used in cells:
-            errors, protocol = ratios.errors(records), used.protocol
-            context.measured(
-                method, setup.column, metric, errors, protocol=protocol, comparable=used == CIFAR
-            )
+        _record(context, method, ERROR, ratios.errors(arm.learned), setup)
+        _record(context, method, CONTROL, ratios.errors(arm.untrained), setup.untrained())
     if panels.wide:
         _check_on_wide(context, panels.wide, chosen)
     if len(arms) < len(METHODS):
@@ -51,10 +67,7 @@ def run(context: Context, panels: Panels | None = None) -> None:
         f"during the read-out's training. {setup.protocol}. A ratio holds in both phases. "
         f"{seeds_caption(context)}",
     )
-    error, ratio = min((fmean(ratios.errors(arm.learned)), arm.ratio) for arm in arms)
-    context.finding(
-        f"The lowest error, {error:.2f} %, is at a ratio of {ratio:g}. The poster finds 0 best."
-    )
+    context.finding(ranking({arm.ratio: ratios.errors(arm.learned) for arm in arms}))
 
 
 EXPERIMENT = Experiment(

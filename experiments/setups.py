@@ -63,6 +63,15 @@ class Setup:
         return f"{self.stack_protocol}, then {self.readout:,} iterations of SGD on the read-out"
 
     @property
+    def shortening(self) -> str | None:
+        """What a run on CIFAR-10 lacks of the published one."""
+        narrower = f"{self.network.name} in place of {CIFAR.network.name}"
+        briefer = f"{self.competitive:,} of {CIFAR.competitive:,} competitive iterations"
+        lacks = [narrower] * (self.network != CIFAR.network)
+        lacks += [briefer] * (0 < self.competitive < CIFAR.competitive)
+        return f"Shortened: {', and '.join(lacks)}." if lacks and self.data == CIFAR.data else None
+
+    @property
     def baseline_protocol(self) -> str:
         schedule = f"{self.backpropagation:,} iterations of backpropagation"
         return f"The network {self.baseline} on {self._data_text}: {schedule}"

@@ -3,6 +3,7 @@
 A read-out's file has a copy of its stack, so that it is a whole model.
 """
 
+import difflib
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -142,8 +143,12 @@ class WeightFile:
     @classmethod
     def read(cls, path: Path) -> "WeightFile":
         """Where no file is called so, the name of a bundled network stands for it."""
-        is_bundled = str(path) in BUNDLED and not path.exists()
-        return cls.of(str(path), *read_arrays(BUNDLED[str(path)] if is_bundled else path))
+        name = str(path)
+        if not path.exists() and (near := difflib.get_close_matches(name.lower(), BUNDLED, 1)):
+            if name not in BUNDLED:
+                raise InputError(f"there is no weight file {name}; is it the bundled {near[0]}?")
+            path = BUNDLED[name]
+        return cls.of(name, *read_arrays(path))
 
     def attached(self, group: str) -> Arrays:
         return under(group, self.notes.get(ATTACHED, {}))

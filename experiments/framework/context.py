@@ -117,17 +117,19 @@ class Context:
         protocol: str,
         comparable: bool,
         seeds: Sequence[int] | None = None,
+        footnote: str | None = None,
     ) -> None:
         """Record a cell from its value in each run: their mean, and their standard deviation.
 
         `comparable` says that data and schedule are the published ones. `seeds` defaults to
-        `self.seeds(len(values))`.
+        `self.seeds(len(values))`. A `footnote` goes wherever the table goes.
         """
         runs = np.atleast_1d(np.asarray(values, float))
         if runs.ndim != 1 or runs.size == 0 or not np.isfinite(runs).all():
             raise ValueError(f"{method} on {dataset}: expected a finite value per run, not {runs}")
         row = replace(
-            self._empty_row(method, dataset, metric),
+            empty := self._empty_row(method, dataset, metric),
+            footnote=" ".join(filter(None, (empty.footnote, footnote))) or None,
             measured=float(runs.mean()),
             spread=float(runs.std(ddof=1)) if len(runs) > 1 else None,
             runs=len(runs),

@@ -141,7 +141,7 @@ def cell_text(row: Row | None, notes: dict[str, str], bold: str, raised: str) ->
         measured = bold % number_text(row.measured, row.spread, row.metric)
         measured += INCOMPARABLE * is_incomparable(row)
     if row.published is None:
-        return measured
+        return measured + mark(row.footnote)
     published = number_text(row.published, row.published_spread, row.metric)
     return f"{measured} ({published}{mark(row.footnote)})"
 

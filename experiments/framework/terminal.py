@@ -25,19 +25,23 @@ def format_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return tabulate(rows, head, disable_numparse=True)  # or 3.10 would become 3.1
 
 
+def _mark(row: Row, block: Block) -> str:
+    return f" [{block.notes[row.footnote]}]" if row.footnote else ""
+
+
 def _published(row: Row, block: Block) -> str:
     if row.published is None:
         return "-"
-    mark = f" [{block.notes[row.footnote]}]" if row.footnote else ""
-    return number_text(row.published, row.published_spread, row.metric) + mark
+    return number_text(row.published, row.published_spread, row.metric) + _mark(row, block)
 
 
 def _measured(row: Row, block: Block) -> str:
     if row.measured is None:
         reason = reason_text(row)
         return f"not run [{block.notes[reason]}]" if reason else "not run"
+    mark = _mark(row, block) if row.published is None else ""
     remark = "  not comparable" if is_incomparable(row) else ""
-    return number_text(row.measured, row.spread, row.metric) + remark
+    return number_text(row.measured, row.spread, row.metric) + mark + remark
 
 
 def _wrap(text: str, indent: str = "") -> str:

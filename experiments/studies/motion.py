@@ -33,8 +33,8 @@ def read_video(file: Path) -> np.ndarray:
     import av  # of the extra "studies"
 
     with av.open(str(file)) as container:
-        frames = (frame.to_image() for frame in container.decode(video=0))
-        return np.stack([frame.convert("L").reduce(CLIP_REDUCTION) for frame in frames])
+        frames = (frame.to_image().convert("L") for frame in container.decode(video=0))
+        return np.stack([np.asarray(frame.reduce(CLIP_REDUCTION)) for frame in frames])
 
 
 def cut_clips(

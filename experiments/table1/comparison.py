@@ -91,7 +91,7 @@ def _curve(column: Column, record: Record) -> np.ndarray:
 def _course(curve: np.ndarray) -> str:
     epochs, errors = curve
     last = f"{errors[-1]:.2f} % at the end of epoch {epochs[-1]:g}"
-    if errors[-1] == errors.min():
+    if errors.argmin() == len(errors) - 1:  # a tie is no new best, as in stopping
         return f"{last}, which is its best"
     return f"{errors.min():.2f} % at best, in epoch {epochs[errors.argmin()]:g}, and {last}"
 

@@ -37,6 +37,7 @@ def bad_files(convcp, monkeypatch):
     ("line", "cause"),
     [
         (f"{SCORE} -W missing.h5", "no weight file missing.h5"),
+        (f"{SCORE} -W Poster_CIFAR", "is it the bundled poster-cifar10"),
         (f"{SCORE} -W cut.h5", "cut off"),
         (f"{SCORE} -W digits.npz", "not an HDF5 file"),
         (f"{SCORE} -W nan.h5", "conv2/W in nan.h5 holds NaN"),

@@ -47,13 +47,16 @@ def test_rules_learn_and_those_of_separate_commands_share_a_figure(table, few_di
         assert "--scale laptop" in rows[method, "CIFAR-10"]["reason"]
 
 
-@pytest.mark.parametrize(("scale", "flat"), [("laptop", 30), ("paper", None)])
+@pytest.mark.parametrize(
+    ("scale", "flat", "last"),
+    [("laptop", 30, 40.0), ("paper", None, 38.5)],  # a tie is no new best
+)
 def test_the_published_schedule_reports_the_best_error_and_names_the_last(
-    scale, flat, table, few_digits, monkeypatch
+    scale, flat, last, table, few_digits, monkeypatch
 ):
     def train(rule, network, data, output, *, iterations, check_every, patience, **options):
         assert (rule, network, iterations, check_every, patience) == ("fa", "mnist", 5000, 10, flat)
-        record = {"test_error": 40.0, "curve": [[10, 60.0], [20, 38.5], [5000, 40.0]]}
+        record = {"test_error": last, "curve": [[10, 60.0], [20, 38.5], [5000, last]]}
         (output.folder / "result.json").write_text(json.dumps(record))
         return record
 
@@ -61,4 +64,4 @@ def test_the_published_schedule_reports_the_best_error_and_names_the_last(
     column = replace(comparison.COLUMNS[scale]["MNIST"], data=few_digits(1280, 128))
     row = table(scale, ["fa"], column)[0]["FA, LC", "MNIST"]
     assert row["measured"] == 38.5 and row["comparable"]
-    assert "in epoch 2, and 40.00 % at the end of epoch 500" in row["protocol"]
+    assert f"in epoch 2, and {last:.2f} % at the end of epoch 500" in row["protocol"]

@@ -10,7 +10,7 @@ from convcp.training.learner import Course, compete
 from convcp.training.runs import Loop
 from convcp.training.sampling import Stream
 from convcp.training.trained import Trained
-from experiments import poster_networks, setups
+from experiments import poster_networks, poster_winner_ratio, setups
 from experiments.framework import Context
 from experiments.panels.filters import Filters
 
@@ -37,6 +37,24 @@ def test_the_panels_share_their_runs_and_name_their_data(reproduce, tmp_path, sm
     assert len({row["method"] for row in ratios["rows"]}) == 5
     assert len({row["measured"] for row in ratios["rows"]}) > 4
     assert not any(row["comparable"] for each in (curves, filters, ratios) for row in each["rows"])
+
+
+def test_a_shortened_run_on_cifar10_says_what_it_lacks():
+    narrower, briefer = (
+        "lenet_cp_256 in place of lenet_cp",
+        "25,000 of 100,000 competitive iterations",
+    )
+    laptop = setups.PANELS["laptop"]
+    assert laptop.sweep.shortening == f"Shortened: {narrower}, and {briefer}."
+    assert laptop.sweep.untrained().shortening == f"Shortened: {narrower}."
+    assert laptop.wide.shortening == f"Shortened: {briefer}."
+    assert not any(each.shortening for each in (laptop.full, laptop.full.untrained(), setups.MNIST))
+
+
+@pytest.mark.parametrize("zero", [1, 9])
+def test_ratio_0_is_set_beside_the_best_of_the_others(zero):
+    text = poster_winner_ratio.ranking({0.0: [zero], 0.05: [2, 8], 0.1: [3, 5]})
+    assert text.endswith(f"error of {zero}.00 %, and the best of the others, 0.1, has 4.00 %.")
 
 
 @pytest.mark.parametrize("backend", ["kernels", "graph"])

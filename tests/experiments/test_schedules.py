@@ -14,11 +14,12 @@ def test_the_longer_run_passes_through_the_tables_cell(reproduce, small_panels):
 
     def errors(times):
         columns = {"MNIST": Column(setup, times, (OURS,))}
-        results, figures = reproduce("poster_schedules", columns=columns)
+        results, figures = reproduce("poster_schedules", scale="laptop", columns=columns)
         (finding,), (figure,) = results["findings"], figures.values()
         assert "never meets its published 1.79" in finding["text"]
         assert figure.axes[0].lines[0].get_xdata()[-1] == 30 * times
-        return [row["measured"] for row in results["rows"]]
+        return [(row["measured"], row["protocol"]) for row in results["rows"]]
 
     (short,), (same, longer) = errors(1), errors(3)
-    assert short == same != longer
+    assert short == same and same[0] != longer[0]
+    assert "then 30 iterations" in same[1] and "then 90 iterations" in longer[1]

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +30,8 @@ def test_each_read_out_gets_the_filters_that_its_row_names(reproduce, small_pane
     found = {(row["method"], row["metric"]): row["measured"] for row in results["rows"]}
     for task, expected in zip(poster.TASK_ERRORS, ([0, 5, 9], [55, 50, 59]), strict=True):
         assert [found[method, task] for method in poster_transfer.COLOURS] == expected
+    (finding,) = results["findings"]  # the means over both tasks are 27.5, 27.5 and 34
+    assert re.findall(r"(\d+) %", finding["text"]) == ["100", "44", "225"]
     (figure,) = figures.values()
     assert [bar.get_height() for bar in figure.axes[0].patches] == [0, 55, 5, 50, 9, 59]
 

@@ -27,6 +27,7 @@ POINTS, SHARE = 1.5, 0.25  # of a published error; the smaller is its tolerance
 CLEAR = 1.0  # two standard errors of an error near 40 % on 10,000 pictures, in points
 CLEAR_SHARE = 10.0  # of the filters or the wins, in points
 NEAR = f"Within {POINTS:g} points and {SHARE:.0%} of the published error, on its schedule"
+SHORTENED = " (narrower network, shorter schedule)"
 
 # What the long runs take, from timed steps.
 COSTS = {
@@ -81,7 +82,7 @@ def _state_of_the_art(e: Evidence) -> tuple[bool, str]:
 
 
 def _scope(e: Evidence, experiment: str, *cell: str) -> str:
-    return "" if e.row(experiment, *cell).comparable else " (narrower network, shorter schedule)"
+    return "" if e.row(experiment, *cell).comparable else SHORTENED
 
 
 def _starts_faster(e: Evidence) -> tuple[bool, str]:
@@ -170,7 +171,8 @@ def _filters_serve_other_tasks(e: Evidence) -> tuple[bool, str]:
         for dataset in ("MNIST", "CIFAR-10")
     }
     texts = (f"{100 * share:.0f} % on {dataset}" for dataset, share in kept.items())
-    return min(kept.values()) >= KEPT_GAIN, ", ".join(texts)
+    scope = SHORTENED if e.row("poster_transfer", OWN, "CIFAR-10", TASK_ERRORS[0]).footnote else ""
+    return min(kept.values()) >= KEPT_GAIN, ", ".join(texts) + scope
 
 
 CLAIMS = (
@@ -205,7 +207,7 @@ CLAIMS = (
     ),
     Claim(
         "(d) A winner ratio of 0 is best",
-        f"None of four other ratios is {CLEAR:g} point better, at any width that was run",
+        f"None of four other ratios is {CLEAR:g} point better, nor is 0.05 at full width",
         _takes_all_is_best,
     ),
     Claim(
@@ -221,7 +223,7 @@ CLAIMS = (
     ),
     Claim(
         "More filters work better",
-        "The error on MNIST falls at both widenings, by a paired t-test over the seeds",
+        "The error on MNIST falls at both widenings, by a one-sided paired t-test over the seeds",
         _more_filters_help,
     ),
     Claim(
@@ -232,7 +234,7 @@ CLAIMS = (
     Claim(
         "The filters are independent of the task",
         f"On both data sets, filters from five other classes keep {KEPT_GAIN:.0%} of what a task's "
-        "own gain over untrained ones",
+        "own gain over untrained ones, averaged over both tasks",
         _filters_serve_other_tasks,
     ),
 )

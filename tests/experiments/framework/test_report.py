@@ -40,6 +40,16 @@ def test_miscitations_and_reasons_are_footnoted(lab, capsys):
         assert all(text in shown for text in ("1.26", "31.87", "Not run: takes days."))
 
 
+def test_a_measurements_footnote_goes_wherever_its_table_goes(lab, capsys):
+    cell = "'Ours', 'MNIST', 'test error (%)', 3.1"
+    lab.add("poster_b", f"context.measured({cell}, protocol='', comparable=False, footnote='Cut.')")
+    lab.run("--scale", "laptop")
+    terminal, latex = capsys.readouterr().out, (lab.out / "poster_b_laptop.tex").read_text()
+    assert "3.10 [a]" in terminal and "[a] Cut." in terminal
+    assert r"{3.10}\textsuperscript{a}" in latex and r"\textsuperscript{a}Cut." in latex
+    assert '3.10</span><sup title="Cut.">a</sup>' in lab.page and "<li>Cut.</li>" in lab.page
+
+
 def test_each_scale_has_its_own_figures_and_the_page_embeds_them(lab):
     lab.add("poster_a", FIGURE)
     lab.run("--scale", "paper")
