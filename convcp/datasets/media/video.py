@@ -45,7 +45,7 @@ def _stream(path: Path) -> Iterator[Any]:
 
 def _length(stream: Any, path: Path) -> int:
     """By its packets. Headers may lack the count, or include what an editor has trimmed off."""
-    container, pixels = stream.container, stream.width * stream.height
+    container, pixels = stream.container, stream.codec_context.width * stream.codec_context.height
     require_within_limits(path, 0, pixels)
     count, end, is_broken = 0, 0.0, False
     for packet in container.demux():

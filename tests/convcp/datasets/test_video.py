@@ -16,8 +16,10 @@ FADE = np.ascontiguousarray(np.broadcast_to(LEVELS[:, None, None], (12, 16, 32, 
 def save(path, clip, codec="png", pixels="rgb24", given="rgb24", prepare=None, first=0, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w", options=options) as container:
-        stream = container.add_stream(codec, rate=25, options={"x265-params": "log-level=none"})
-        stream.height, stream.width, stream.pix_fmt = *clip.shape[1:3], pixels
+        quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        stream = container.add_stream(codec, rate=25, options=quiet)
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *clip.shape[1:3], pixels
         if prepare:
             prepare(stream)
         for number, picture in enumerate(clip, first):
