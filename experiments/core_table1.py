@@ -125,7 +125,7 @@ EXPERIMENT = Experiment(
     title="Table 1: RBF networks on Iris",
     description="CoRe-RBF against two other ways to choose an RBF network's units. The controls "
     "are ours: they ask what the accuracy and the small network each owe to CoRe.",
-    cost="2 s",
+    cost="3 s",
     run=run,
     methods=tuple(METHODS),
     datasets=("Iris",),

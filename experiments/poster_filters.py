@@ -98,7 +98,7 @@ EXPERIMENT = Experiment(
     "where it wins, so one that never wins keeps its random start. The conscience takes part in "
     "training alone: afterwards the largest response wins. The poster's "
     "conv1 is the layer conv1s. The figures show the first seed.",
-    cost={"quick": "10 s", "laptop": "~100 min", "paper": "~100 min"},
+    cost={"quick": "13 s", "laptop": "~100 min", "paper": "~100 min"},
     run=run,
     rules="replaced",
     datasets=(CIFAR.column,),

@@ -46,7 +46,7 @@ EXPERIMENT = Experiment(
     title="Panel (a): learning curves",
     description="A linear read-out on frozen filters, against a network that learns all its layers "
     "by backpropagation. The untrained filters are our control.",
-    cost={"quick": "8 s", "laptop": "~90 min", "paper": "~90 min"},
+    cost={"quick": "13 s", "laptop": "~90 min", "paper": "~90 min"},
     run=run,
     rules="replaced",
     datasets=(CIFAR.column,),

@@ -34,7 +34,7 @@ EXPERIMENT = Experiment(
     title="The six panels",
     description="Panels (a) to (f) together. Their runs are those of poster_learning_curves, "
     "poster_filters and poster_winner_ratio, which give each panel singly, with its numbers.",
-    cost={"quick": "15 s", "laptop": "~6 h", "paper": "~28 h"},
+    cost={"quick": "25 s", "laptop": "~6 h", "paper": "~28 h"},
     run=run,
     datasets=(CIFAR.column,),
 )

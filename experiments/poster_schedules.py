@@ -103,7 +103,7 @@ EXPERIMENT = Experiment(
     "MNIST runs train with labels ten times as long as the original's schedule says, also on its "
     "wider network, to see when each meets its published figure. The lengths are read off the test "
     "curves, so they explain the cells and do not replace them.",
-    cost={"quick": "8 s", "laptop": "80 min", "paper": "80 min"},
+    cost={"quick": "12 s", "laptop": "80 min", "paper": "80 min"},
     run=run,
     methods=tuple(COLOURS),
     datasets=tuple(_FULL_DATA),

@@ -20,7 +20,7 @@ EXPERIMENT = Experiment(
         "the filters add, and what the short read-out schedule leaves unused. Columns named "
         "after a folder are small stand-ins that check the ImageNet code, and reproduce nothing."
     ),
-    cost={"quick": "24 s", "laptop": "~10 h", "paper": "~2 days without ImageNet"},
+    cost={"quick": "40 s", "laptop": "~10 h", "paper": "~2 days without ImageNet"},
     run=run,
     methods=(
         convolutional.BASELINE,

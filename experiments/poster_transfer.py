@@ -82,7 +82,7 @@ EXPERIMENT = Experiment(
     "names no test. Ours was fixed before the runs: filters are independent of the task if those "
     f"from the other one keep {100 * KEPT_GAIN:.0f} % of the gain over untrained filters, with "
     "the errors averaged over both tasks.",
-    cost={"quick": "1 s", "laptop": "~25 min", "paper": "~150 min"},
+    cost={"quick": "2 s", "laptop": "35 min", "paper": "~150 min"},
     run=run,
     rules="replaced",
     datasets=(MNIST.column, CIFAR.column),

@@ -125,6 +125,7 @@ def _list(names: list[str]) -> int:
     rows = [(name, *map(each.cost_at, SCALES), each.title) for name, each in loaded.items()]
     print(format_table(("Experiment", *SCALES, "Title"), rows))
     print("\nEach time is for two cores and an empty cache; ~ marks an estimate from timed steps.")
+    print("Our own machines of that size differ by a factor of 1.6.")
     print("Studies run only when named, or with --studies.")
     for name, each in loaded.items():
         for flag, choices in (("--dataset", each.datasets), ("--method", each.methods)):
