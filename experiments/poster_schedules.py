@@ -11,6 +11,7 @@ from matplotlib.ticker import NullFormatter, ScalarFormatter
 from convcp.models.networks import NETWORKS
 from convcp.training.runs import Record
 from experiments.framework import ERROR, Context, Experiment, run_as_script
+from experiments.framework.catalogue import is_full_size
 from experiments.framework.claims.poster import TABLE
 from experiments.panels import curves
 from experiments.setups import CIFAR, MNIST, RUNS, SAMPLE, Setup, seeds_caption
@@ -75,7 +76,7 @@ def _measure(context: Context, dataset: str, column: Column) -> None:
     for method in methods:
         records, row = _records(context, column, method), method.partition(",")[0]
         target = context.published(TABLE, row, dataset, ERROR)
-        if context.scale != "quick":  # the sample says nothing of a published figure
+        if is_full_size(context.name, context.scale):  # a sample says nothing of the target
             finding = f"On {title}, the mean error of “{method}” {meeting(records, target)}."
             context.finding(finding, f"{name} {method}")
         curves.plot(ax, records, COLOURS[method], method)

@@ -144,10 +144,11 @@ class WeightFile:
     def read(cls, path: Path) -> "WeightFile":
         """Where no file is called so, the name of a bundled network stands for it."""
         name = str(path)
-        if not path.exists() and (near := difflib.get_close_matches(name.lower(), BUNDLED, 1)):
-            if name not in BUNDLED:
+        if not path.exists():
+            if name in BUNDLED:
+                path = BUNDLED[name]
+            elif near := difflib.get_close_matches(name.lower(), BUNDLED, 1):
                 raise InputError(f"there is no weight file {name}; is it the bundled {near[0]}?")
-            path = BUNDLED[name]
         return cls.of(name, *read_arrays(path))
 
     def attached(self, group: str) -> Arrays:

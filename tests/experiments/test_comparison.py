@@ -47,10 +47,8 @@ def test_rules_learn_and_those_of_separate_commands_share_a_figure(table, few_di
         assert "--scale laptop" in rows[method, "CIFAR-10"]["reason"]
 
 
-@pytest.mark.parametrize(
-    ("scale", "flat", "last"),
-    [("laptop", 30, 40.0), ("paper", None, 38.5)],  # a tie is no new best
-)
+@pytest.mark.parametrize("last", [40.0, 38.5])  # a tie is no new best
+@pytest.mark.parametrize(("scale", "flat"), [("laptop", 30), ("paper", None)])
 def test_the_published_schedule_reports_the_best_error_and_names_the_last(
     scale, flat, last, table, few_digits, monkeypatch
 ):
